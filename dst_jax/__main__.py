@@ -1,0 +1,3 @@
+from dst_jax.cli import main
+
+main()

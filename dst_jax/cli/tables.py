@@ -1,0 +1,109 @@
+"""Results for people to read. Users' text is printed as text, never as markup or terminal codes."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from dst_jax.corpora import Split
+from dst_jax.dialogue import Dialogue, State
+from dst_jax.schema import NO_INTENT
+from dst_jax.scoring import JOINT_GOAL
+
+EXAMPLES = 3  # of each kind of problem
+WORST_SLOTS = 8
+
+
+def _text(value: object, style: str = "") -> Text:
+    return Text("".join(c if c.isprintable() else " " for c in str(value)), style)
+
+
+def _line(*parts: Text | str) -> None:
+    Console().print(Text.assemble(*(_text(part) if isinstance(part, str) else part for part in parts)), soft_wrap=True)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD)
+    for column, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if column else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(_text(f"{cell:.4f}" if isinstance(cell, float) else cell) for cell in row))
+    Console().print(table)
+
+
+def scores(report: dict[str, Any], split: Split) -> None:
+    """Intents and requests are shown only if the corpus labels them."""
+    frames = [frame for dialogue in split.dialogues for state in dialogue.states for frame in state.values()]
+    columns = {JOINT_GOAL: "Joint goal", "average_goal_accuracy": "Average goal"}
+    if any(frame.active_intent != NO_INTENT for frame in frames):
+        columns["active_intent_accuracy"] = "Intent"
+    if any(frame.requested_slots for frame in frames):
+        columns["requested_slots_f1"] = "Requested F1"
+    groups = ["#ALL_SERVICES"]
+    groups += ["#SEEN_SERVICES", "#UNSEEN_SERVICES"] * ("#UNSEEN_SERVICES" in report)
+    groups += sorted(split.schema) * (len(split.schema) > 1)
+    _table(["", *columns.values()], ([g, *(report[g].get(key, "") for key in columns)] for g in groups if g in report))
+
+    errors = [
+        (f"{service} {slot}", counts["missed"], counts["spurious"], counts["wrong"], counts["in_gold"])
+        for service, slots in report["#SLOT_ERRORS"].items()
+        for slot, counts in slots.items()
+    ]
+    if worst := sorted((row for row in errors if any(row[1:4])), key=lambda row: -sum(row[1:4]))[:WORST_SLOTS]:
+        _table(["Slots with most errors", "Missed", "Spurious", "Wrong", "In gold"], worst)
+    interval, slots = report["#INTERVAL_95"], report["#SLOTS"]
+    _line(f"Joint goal accuracy, 95% interval: {interval['low']:.4f} to {interval['high']:.4f}")
+    _line(f"Slot accuracy {slots['slot_accuracy']:.4f}, slot F1 {slots['slot_f1']:.4f}")
+    for what, count in report.get("#COUNTS", {}).items():
+        _line(f"{what.capitalize()}: {count}")
+    _line(report["signature"])
+
+
+def summary(report: dict[str, Any]) -> None:
+    _line(f"Format: {report['format']}")
+    rows = (
+        [
+            *(name, split["dialogues"], split["user_turns"], len(split["services"]), split["slots"]),
+            *("{mean} / {max}".format(**split[key]) for key in ("user_turns_per_dialogue", "words_per_utterance")),
+        ]
+        for name, split in report["splits"].items()
+    )
+    _table(["Split", "Dialogues", "User turns", "Services", "Slots", "Turns\nmean / max", "Words\nmean / max"], rows)
+    for kind, count in report["problem_counts"].items():
+        _line(_text(f"{kind}: {count}", "bold"))
+        for problem in islice((problem for problem in report["problems"] if problem["kind"] == kind), EXAMPLES):
+            _line(f"  {problem['place']}: {problem['detail']}")
+    _line("--json lists every problem." if report["problems"] else "No problems found.")
+
+
+def recipes(report: dict[str, Any]) -> None:
+    for name, about in report.items():
+        _line(_text(name, "bold"), f": {about['about']}")
+        _line(f"  needs    {about['needs']}")
+        _line(f"  reaches  {about['reaches']}")
+
+
+def dialogue(tracked: Dialogue) -> None:
+    _line(_text(tracked.id, "bold"))
+    before = State()
+    for turn in tracked.turns:
+        _line(_text(f"{turn.speaker:>7}  ", "dim"), turn.text)
+        if turn.state is not None:
+            state(turn.state, before)
+            before = turn.state
+
+
+def state(now: State, before: State) -> None:
+    """One line for each service, with what changed highlighted."""
+    for name, frame in now.items():
+        old = before.frame(name)
+        entries = [(frame.active_intent, frame.active_intent != old.active_intent)] * (frame.active_intent != NO_INTENT)
+        entries += [(f"{s}={frame.value(s)}", frame.value(s) != old.value(s)) for s in frame.slot_values]
+        entries += [(f"{slot}?", True) for slot in frame.requested_slots]
+        if entries:
+            parts = (_text(entry, "bold green" if changed else "cyan") for entry, changed in entries)
+            _line(_text(f"{'':9}> {name}: ", "cyan"), Text(", ", "cyan").join(parts))

@@ -1,0 +1,95 @@
+"""Builds an experiment from gin files. This is the only module that knows gin."""
+
+import dataclasses
+import importlib.util  # noqa: F401  gin uses it without importing it
+import inspect
+import re
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import gin
+import msgspec
+
+from dst_jax.errors import UserError, suggest
+from dst_jax.experiment import Batching, Data, Experiment
+from dst_jax.files import read_bytes
+from dst_jax.networks.bert import BertShape
+from dst_jax.networks.t5 import T5Shape
+from dst_jax.trackers import TRACKERS
+from dst_jax.training.loop import Periods
+from dst_jax.training.optimizers import Adafactor, AdamW
+from dst_jax.training.sharding import Partitioning
+from dst_jax.training.steps import Devices, Learning
+
+CLASSES = (Experiment, Data, Batching, Learning, Devices, Partitioning, Periods, Adafactor, AdamW, T5Shape, BertShape)
+CONFIGURABLES: dict[str, Any] = {kind.__name__: kind for kind in (*CLASSES, *TRACKERS)}
+
+
+def _register(kind: type) -> Callable[..., Any]:
+    """Gin is given a function that checks each value against its annotation and then calls the constructor."""
+    hints = typing.get_type_hints(kind, include_extras=True)
+
+    def construct(**values: Any) -> Any:
+        return kind(**{name: _checked(f"{kind.__name__}.{name}", value, hints[name]) for name, value in values.items()})
+
+    construct.__signature__ = inspect.signature(kind)  # type: ignore[attr-defined]
+    return gin.configurable(kind.__name__, module="dst_jax")(construct)
+
+
+def _checked(name: str, value: Any, hint: Any) -> Any:
+    if dataclasses.is_dataclass(value) or isinstance(value, msgspec.Struct):
+        return value
+    try:
+        return msgspec.convert(value, hint)
+    except (msgspec.ValidationError, TypeError) as error:
+        raise UserError(f"{name} cannot be {value!r}: {error}.") from None
+
+
+_CONSTRUCTORS = {name: _register(kind) for name, kind in CONFIGURABLES.items()}
+
+
+def configure(files: Sequence[Path], overrides: Mapping[str, str]) -> tuple[Experiment, str]:
+    """The experiment, and its operative config. An override's value is gin source, or else taken as a string."""
+    gin.clear_config()
+    try:
+        for path in files:
+            _parse(read_bytes(path).decode(errors="replace"), path)
+        macros = set(re.findall(r"%(\w+)", gin.config_str()))
+        for name in set(re.findall(r"^(\w+) =", gin.config_str(), re.M)) - macros:
+            raise UserError(f"{files[-1]} sets {name}, which nothing uses. {suggest(name, macros)}")
+        for name, value in overrides.items():
+            _override(name, value, macros)
+        return _CONSTRUCTORS["Experiment"](), gin.operative_config_str()
+    except UserError as error:
+        raise UserError(str(error).split("\n  In call to configurable")[0]) from None
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{files[-1]} is incomplete: {str(error).splitlines()[0]}") from None
+    finally:
+        gin.clear_config()
+
+
+def _bindings() -> list[str]:
+    return [f"{name}.{field}" for name, kind in CONFIGURABLES.items() for field in inspect.signature(kind).parameters]
+
+
+def _parse(text: str, path: Path) -> None:
+    try:
+        gin.parse_config(text.replace("\r\n", "\n"))
+    except Exception as error:  # gin passes on the errors of Python's tokenizer and of imports
+        line = re.search(r"line (\d+)", str(error))
+        number = int(line[1]) if line else 0
+        name = "".join(text.splitlines()[number - 1 : number]).partition("=")[0].strip()
+        hint = f" {suggest(name, _bindings())}" if re.fullmatch(r"\w+\.\w+", name) and name not in _bindings() else ""
+        raise UserError(f"{path}{f', line {number}' * bool(line)}: {str(error).splitlines()[0]}{hint}") from None
+
+
+def _override(name: str, value: str, macros: set[str]) -> None:
+    known = [*sorted(macros), *_bindings()]
+    if name not in known:
+        raise UserError(f"--gin.{name} is not a setting of this recipe. {suggest(name, known)}")
+    try:
+        gin.parse_config(f"{name} = {value}")
+    except Exception:  # a shell has taken the quotes off a string
+        gin.parse_config(f"{name} = {value!r}")

@@ -1,0 +1,163 @@
+"""Transformer layers. Each parameter names its axes, which is all that sharding needs to know."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+from msgspec import Struct
+
+from dst_jax.errors import UserError
+
+MASKED = -1e9
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": jax.nn.relu,
+    "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 2**-0.5)),
+    "gelu_new": partial(jax.nn.gelu, approximate=True),
+}
+
+
+class Shape(Struct, frozen=True, kw_only=True, tag_field="family"):
+    """The sizes that every architecture has."""
+
+    vocabulary: int
+    width: int
+    layers: int
+    heads: int
+    head_width: int
+    hidden_width: int
+    activation: Literal["relu", "gelu", "gelu_new"]
+    gated: bool = False
+    epsilon: float = 1e-6
+
+
+@dataclass(frozen=True)
+class Mode:
+    """How a network is run. The default is for inference."""
+
+    dtype: str = "float32"
+    dropout: float = 0.0
+    remat: bool = False
+    key: Array | None = None
+
+    def __post_init__(self) -> None:
+        if self.dtype not in ("float32", "bfloat16"):
+            raise UserError(f"DTYPE is {self.dtype!r}; use 'float32' or 'bfloat16'. T5 overflows in float16.")
+
+    def fork(self, index: int) -> "Mode":
+        """The same mode with independent randomness."""
+        key = None if self.key is None else jax.random.fold_in(self.key, index)
+        return Mode(self.dtype, self.dropout, self.remat, key)
+
+    def drop(self, x: Array, site: int) -> Array:
+        if self.key is None or not self.dropout:
+            return x
+        kept = jax.random.bernoulli(jax.random.fold_in(self.key, site), 1 - self.dropout, x.shape)
+        return jnp.where(kept, x / (1 - self.dropout), 0)
+
+
+def parameter(rngs: nnx.Rngs, deviation: float, **axes: int) -> nnx.Param:
+    """A normally distributed parameter, given as axis names and their sizes."""
+    return nnx.Param(deviation * jax.random.normal(rngs.params(), tuple(axes.values())), axes=tuple(axes))
+
+
+def attention_bias(visible: Bool[Array, "batch query key"]) -> Float[Array, "batch 1 query key"]:
+    return jnp.where(visible, 0.0, MASKED)[:, None]
+
+
+def same_segment(queries: Int[Array, "batch query"], keys: Int[Array, "batch key"]) -> Bool[Array, "batch query key"]:
+    return queries[:, :, None] == keys[:, None, :]
+
+
+class Dense(nnx.Module):
+    """`Dense(rngs, embed=512, mlp=2048)` maps the first named axis to the second."""
+
+    def __init__(self, rngs: nnx.Rngs, *, bias: bool = True, gain: float = 1.0, **axes: int):
+        (_, inputs), (output_axis, outputs) = axes.items()
+        self.kernel = parameter(rngs, gain * inputs**-0.5, **axes)
+        self.bias = nnx.Param(jnp.zeros(outputs), axes=(output_axis,)) if bias else None
+
+    def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
+        y = x.reshape(-1, x.shape[-1]) @ self.kernel[...].astype(x.dtype)
+        if self.bias is not None:
+            y += self.bias[...].astype(x.dtype)
+        return y.reshape(*x.shape[:-1], -1)
+
+
+class Norm(nnx.Module):
+    """Layer normalisation if `centred`, else root-mean-square normalisation."""
+
+    def __init__(self, shape: Shape, *, centred: bool):
+        self.epsilon = shape.epsilon
+        self.scale = nnx.Param(jnp.ones(shape.width), axes=("embed",))
+        self.bias = nnx.Param(jnp.zeros(shape.width), axes=("embed",)) if centred else None
+
+    def __call__(self, x: Float[Array, "... width"]) -> Float[Array, "... width"]:
+        y = x.astype(jnp.float32)
+        if self.bias is not None:
+            y -= y.mean(-1, keepdims=True)
+        y = y * jax.lax.rsqrt(jnp.square(y).mean(-1, keepdims=True) + self.epsilon) * self.scale[...]
+        return (y if self.bias is None else y + self.bias[...]).astype(x.dtype)
+
+
+class Memory(NamedTuple):
+    """What attention reads from."""
+
+    keys: Float[Array, "batch heads length head_width"]
+    values: Float[Array, "batch heads length head_width"]
+
+
+class Attention(nnx.Module):
+    def __init__(self, shape: Shape, rngs: nnx.Rngs, *, bias: bool, scaled: bool):
+        self.heads = shape.heads
+        scale, joined = shape.head_width**-0.5, shape.heads * shape.head_width
+        self.scale = scale if scaled else 1.0
+        self.query = Dense(rngs, bias=bias, gain=scale / self.scale, embed=shape.width, joined_kv=joined)
+        self.key = Dense(rngs, bias=bias, embed=shape.width, joined_kv=joined)
+        self.value = Dense(rngs, bias=bias, embed=shape.width, joined_kv=joined)
+        self.output = Dense(rngs, bias=bias, joined_kv=joined, embed=shape.width)
+
+    def remember(self, x: Float[Array, "batch length width"]) -> Memory:
+        return Memory(self._split(self.key(x)), self._split(self.value(x)))
+
+    def __call__(
+        self,
+        x: Float[Array, "batch query width"],
+        memory: Memory,
+        bias: Float[Array, "#batch #heads #query key"],
+        mode: Mode,
+    ) -> Float[Array, "batch query width"]:
+        queries = self._split(self.query(x) * self.scale)
+        logits = jnp.einsum("bhqd,bhkd->bhqk", queries, memory.keys).astype(jnp.float32)
+        weights = mode.drop(jax.nn.softmax(logits + bias).astype(x.dtype), 0)
+        mixed = jnp.einsum("bhqk,bhkd->bhqd", weights, memory.values)
+        return mode.drop(self.output(mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1)), 1)
+
+    def _split(self, x: Float[Array, "batch length joined"]) -> Float[Array, "batch heads length head_width"]:
+        return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
+
+
+class FeedForward(nnx.Module):
+    def __init__(self, shape: Shape, rngs: nnx.Rngs, *, bias: bool):
+        self.activation = shape.activation
+        self.up = Dense(rngs, bias=bias, embed=shape.width, mlp=shape.hidden_width)
+        self.linear = Dense(rngs, bias=bias, embed=shape.width, mlp=shape.hidden_width) if shape.gated else None
+        self.down = Dense(rngs, bias=bias, mlp=shape.hidden_width, embed=shape.width)
+
+    def __call__(self, x: Float[Array, "... width"], mode: Mode) -> Float[Array, "... width"]:
+        hidden = ACTIVATIONS[self.activation](self.up(x))
+        if self.linear is not None:
+            hidden *= self.linear(x)
+        return mode.drop(self.down(hidden), 0)
+
+
+def run_layers(layers: nnx.List, x: Array, mode: Mode, *inputs: Array) -> Array:
+    """Applies each layer in turn, recomputing it in the backward pass if `mode.remat`."""
+    for index, layer in enumerate(layers):
+        apply = partial(layer, mode=mode.fork(index))
+        x = (jax.checkpoint(apply) if mode.remat else apply)(x, *inputs)
+    return x

@@ -1,0 +1,166 @@
+"""Imports Hugging Face checkpoints, by name or from a folder. Each architecture is a table of names."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import msgspec
+import numpy as np
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from dst_jax.errors import UserError
+from dst_jax.files import read_json
+from dst_jax.networks.bert import BertShape
+from dst_jax.networks.t5 import T5Shape
+from dst_jax.networks.weights import Weights
+
+# Rewrites applied in order to each of their names. A name that ends in `kernel` is also transposed.
+T5_NAMES = {
+    r"^shared\.weight": "embedding",
+    r"^lm_head": "output",
+    r"\.block\.0\.layer\.0\.SelfAttention\.relative_attention_bias\.weight": "_bias.table",
+    r"\.final_layer_norm": "_norm",
+    r"\.block": "",
+    r"layer\.0\.layer_norm": "attention_norm",
+    r"^(decoder\.\d+)\.layer\.1\.layer_norm": r"\1.cross_norm",
+    r"layer\.\d\.layer_norm": "mlp_norm",
+    r"layer\.0\.SelfAttention": "attention",
+    r"layer\.1\.EncDecAttention": "cross",
+    r"layer\.\d\.DenseReluDense": "mlp",
+    r"\.q\.": ".query.",
+    r"\.k\.": ".key.",
+    r"\.v\.": ".value.",
+    r"\.o\.": ".output.",
+    r"\.wi(_0)?\.": ".up.",
+    r"\.wi_1\.": ".linear.",
+    r"\.wo\.": ".down.",
+    r"norm\.weight": "norm.scale",
+    r"weight$": "kernel",
+}
+BERT_NAMES = {
+    r"^bert\.": "",
+    r"^embeddings\.word_embeddings\.weight": "embedding",
+    r"^embeddings\.position_embeddings\.weight": "position_embedding",
+    r"^embeddings\.token_type_embeddings\.weight": "type_embedding",
+    r"^embeddings\.LayerNorm": "embedding_norm",
+    r"^encoder\.layer": "layers",
+    r"attention\.self": "attention",
+    r"attention\.output\.dense": "attention.output",
+    r"attention\.output\.LayerNorm": "attention_norm",
+    r"intermediate\.dense": "mlp.up",
+    r"output\.dense": "mlp.down",
+    r"output\.LayerNorm": "mlp_norm",
+    r"norm\.(weight|gamma)": "norm.scale",
+    r"norm\.beta": "norm.bias",
+    r"weight$": "kernel",
+}
+
+
+def _t5_shape(config: dict[str, Any]) -> dict[str, Any]:
+    projection = config.get("feed_forward_proj", "relu")
+    return {
+        "width": config["d_model"],
+        "layers": config["num_layers"],
+        "decoder_layers": config.get("num_decoder_layers") or config["num_layers"],
+        "heads": config["num_heads"],
+        "head_width": config["d_kv"],
+        "hidden_width": config["d_ff"],
+        "activation": "gelu_new" if projection == "gated-gelu" else projection.removeprefix("gated-"),
+        "gated": projection.startswith("gated-"),
+        "epsilon": config.get("layer_norm_epsilon", 1e-6),
+        "tied_output": config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True)),
+        "distance_buckets": config.get("relative_attention_num_buckets", 32),
+        "max_distance": config.get("relative_attention_max_distance", 128),
+    }
+
+
+def _bert_shape(config: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "width": config["hidden_size"],
+        "layers": config["num_hidden_layers"],
+        "heads": config["num_attention_heads"],
+        "head_width": config["hidden_size"] // config["num_attention_heads"],
+        "hidden_width": config["intermediate_size"],
+        "activation": config["hidden_act"],
+        "epsilon": config.get("layer_norm_eps", 1e-12),
+        "positions": config["max_position_embeddings"],
+        "token_types": config["type_vocab_size"],
+    }
+
+
+Architecture = T5Shape | BertShape
+FAMILIES: dict[str, tuple[Callable[[dict[str, Any]], dict[str, Any]], dict[str, str]]] = {
+    "t5": (_t5_shape, T5_NAMES),
+    "bert": (_bert_shape, BERT_NAMES),
+}
+
+
+def load_architecture(source: str) -> Architecture:
+    path = _fetch(source, "config.json")
+    config = read_json(path, dict[str, Any])
+    family = config.get("model_type")
+    if family not in FAMILIES:
+        raise UserError(f"{source} is a {family!r} model. Use one of these architectures: {', '.join(FAMILIES)}.")
+    try:
+        sizes = {"family": family, "vocabulary": config["vocab_size"], **FAMILIES[family][0](config)}
+        return msgspec.convert(sizes, Architecture)
+    except (KeyError, msgspec.ValidationError) as error:
+        raise UserError(f"{path}: missing or unsupported setting: {error}.") from None
+
+
+def load_weights(source: str) -> Weights:
+    names = FAMILIES[read_json(_fetch(source, "config.json"), dict[str, Any])["model_type"]][1]
+    weights = {}
+    for name, array in read_safetensors(_fetch(source, "model.safetensors")).items():
+        for pattern, replacement in names.items():
+            name = re.sub(pattern, replacement, name)
+        weights[name] = np.ascontiguousarray(array.T if name.endswith("kernel") else array, np.float32)
+    return weights
+
+
+def load_tokenizer(source: str) -> Tokenizer:
+    path = _fetch(source, "tokenizer.json")
+    try:
+        tokenizer = Tokenizer.from_file(str(path))
+    except Exception as error:  # the library raises no narrower type
+        raise UserError(f"{path} is not a readable tokenizer ({error}). Copy or download it again.") from None
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True  # "[SEP]" in an utterance is text
+    return tokenizer
+
+
+def read_safetensors(path: Path) -> Weights:
+    try:
+        return load_file(path)
+    except (SafetensorError, FileNotFoundError) as error:
+        raise UserError(f"{path} is missing or damaged ({error}). Copy or download it again.") from None
+
+
+def _fetch(source: str, name: str) -> Path:
+    if Path(source).is_dir():
+        if not (path := Path(source, name)).is_file():
+            raise UserError(f"{source} has no {name}. A model needs config.json, model.safetensors and tokenizer.json.")
+        return path
+    # A cached copy is used without asking the hub, so that a resumed run sees the files it began with.
+    if isinstance(cached := _cached(source, name), str):
+        return Path(cached)
+    try:
+        return Path(huggingface_hub.hf_hub_download(source, name))
+    except (OSError, EntryNotFoundError, HfHubHTTPError) as error:
+        raise UserError(
+            f"{source!r} is not a folder, and its {name} could not be downloaded from Hugging Face "
+            f"({type(error).__name__}). Check the name and the connection, or give a folder that holds the model."
+        ) from None
+
+
+def _cached(source: str, name: str) -> object:
+    try:
+        return huggingface_hub.try_to_load_from_cache(source, name)
+    except HFValidationError:
+        raise UserError(f"{source!r} is neither a folder nor a Hugging Face model name.") from None

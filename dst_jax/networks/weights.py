@@ -1,0 +1,50 @@
+"""Weights as a flat dictionary, the form in which they are trained, sharded and stored."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import jax
+from flax import nnx
+
+from dst_jax.errors import UserError
+
+Weights = dict[str, Any]  # JAX or NumPy arrays by dotted path
+Module = TypeVar("Module", bound=nnx.Module)
+
+
+class Blueprint(Generic[Module]):
+    """A network without its weights."""
+
+    def __init__(self, build: Callable[[nnx.Rngs], Module]):
+        self._build = build
+        self._graph, state = nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
+        self._structure = jax.tree.structure(state)
+        variables = _by_name(state)
+        self.shapes: dict[str, tuple[int, ...]] = {name: variable.shape for name, variable in variables.items()}
+        self.axes: dict[str, tuple[str, ...]] = {name: variable.axes for name, variable in variables.items()}
+
+    def bind(self, weights: Weights) -> Module:
+        return nnx.merge(self._graph, jax.tree.unflatten(self._structure, [weights[name] for name in self.shapes]))
+
+    def initialise(self, seed: int, given: Weights) -> Weights:
+        """Every weight of the network: from `given` where it has the name, otherwise random."""
+        missing = [name for name in self.shapes if name not in given]
+
+        def draw() -> Weights:
+            variables = _by_name(nnx.state(self._build(nnx.Rngs(seed))))
+            return {name: variables[name][...] for name in missing}
+
+        weights = {**given, **(jax.jit(draw)() if missing else {})}
+        self.check(weights, "The initial model")
+        return {name: weights[name] for name in self.shapes}
+
+    def check(self, weights: Weights, owner: str, prefix: str = "") -> None:
+        """Refuses `weights` unless it has each one whose name begins with `prefix`, in its shape."""
+        for name, shape in self.shapes.items():
+            found = weights[name].shape if name in weights else "missing"
+            if name.startswith(prefix) and found != shape:
+                raise UserError(f"{owner} does not fit its configuration: {name} should be {shape} but is {found}.")
+
+
+def _by_name(state: nnx.State) -> dict[str, Any]:
+    return {".".join(map(str, path)): variable for path, variable in nnx.to_flat_state(state)}

@@ -1,0 +1,28 @@
+"""The shipped recipes, described by the comments at the top of their files."""
+
+import re
+from pathlib import Path
+
+from dst_jax.errors import UserError, suggest
+
+FOLDER = Path(__file__).with_name("gin") / "recipes"
+
+
+def shipped() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(FOLDER.glob("*.gin"))}
+
+
+def describe(path: Path) -> dict[str, str]:
+    """A recipe's `# About:`, `# Needs:` and `# Reaches:` lines."""
+    return {
+        key.lower(): text for key, text in re.findall(r"^# (About|Needs|Reaches): (.*)$", path.read_text("utf-8"), re.M)
+    }
+
+
+def find(recipe: str) -> Path:
+    if Path(recipe).is_file():
+        return Path(recipe)
+    recipes = shipped()
+    if path := recipes.get(recipe.lower().removesuffix(".gin")):
+        return path
+    raise UserError(f"{recipe!r} is neither a gin file nor a shipped recipe. {suggest(recipe, recipes)}")

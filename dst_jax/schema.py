@@ -1,0 +1,84 @@
+"""What can be tracked: services, their slots and their intents, in SGD's vocabulary."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+DONTCARE = "dontcare"
+NO_INTENT = "NONE"
+
+_UNSET_SPELLINGS = {"", "none", "not mentioned"}
+_DONTCARE_SPELLINGS = {DONTCARE, "dont care", "don't care", "don’t care", "do not care", "do n't care"}
+
+
+class Slot(Struct, frozen=True):
+    """A categorical slot takes only its `possible_values`; for any other they are examples."""
+
+    name: str
+    description: str = ""
+    is_categorical: bool = False
+    possible_values: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.is_categorical and not self.possible_values:
+            raise ValueError(f"categorical slot {self.name!r} needs its possible_values")
+
+    def spell(self, value: str) -> str | None:
+        """The value as the schema spells it, or None if it is a way of saying "unset"."""
+        value = value.strip()
+        folded = value.casefold()
+        if folded in _DONTCARE_SPELLINGS:
+            return DONTCARE
+        if value in self.possible_values:
+            return value
+        for listed in self.possible_values:
+            if listed.casefold() == folded:
+                return listed
+        return None if folded in _UNSET_SPELLINGS else value
+
+
+class Intent(Struct, frozen=True):
+    name: str
+    description: str = ""
+    is_transactional: bool = False
+    required_slots: tuple[str, ...] = ()
+    optional_slots: dict[str, str] | tuple[str, ...] = ()
+    result_slots: tuple[str, ...] = ()
+
+
+class Service(Struct, frozen=True, eq=False):
+    """Compared and hashed by identity, so that features of a service can be cached."""
+
+    name: str = field(name="service_name")
+    slots: tuple[Slot, ...]
+    description: str = ""
+    intents: tuple[Intent, ...] = ()
+
+    def __post_init__(self) -> None:
+        _refuse_repeats("slot", (slot.name for slot in self.slots))
+        _refuse_repeats("intent", (intent.name for intent in self.intents))
+        names = {slot.name for slot in self.slots}
+        for intent in self.intents:
+            for name in (*intent.required_slots, *intent.optional_slots):
+                if name not in names:
+                    raise ValueError(f"intent {intent.name!r} takes {name!r}, which is not among the slots")
+
+    def slot(self, name: str) -> Slot | None:
+        return next((slot for slot in self.slots if slot.name == name), None)
+
+
+class Schema(dict[str, Service]):
+    """Services by name."""
+
+    @classmethod
+    def of(cls, services: Iterable[Service]) -> "Schema":
+        services = list(services)
+        _refuse_repeats("service", (service.name for service in services))
+        return cls({service.name: service for service in services})
+
+
+def _refuse_repeats(kind: str, names: Iterable[str]) -> None:
+    for name, count in Counter(name.casefold() for name in names).items():
+        if count > 1:
+            raise ValueError(f"{kind} {name!r} is defined {count} times; keep one")

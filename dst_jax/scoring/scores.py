@@ -1,0 +1,111 @@
+"""Figures for a whole split, in the official SGD scorer's groups."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dst_jax.dialogue import Dialogue, State, Turn
+from dst_jax.schema import Schema
+from dst_jax.scoring.frames import Outcome, f1_metrics, frame_metrics, slot_outcomes
+from dst_jax.scoring.protocol import Protocol
+
+ALL, SEEN, UNSEEN = "#ALL_SERVICES", "#SEEN_SERVICES", "#UNSEEN_SERVICES"
+JOINT_GOAL = "joint_goal_accuracy"
+RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Scores:
+    groups: dict[str, dict[str, float]]
+    slots: dict[str, float]  # slot accuracy and F1, pooled over all frames
+    slot_errors: dict[str, dict[str, dict[str, int]]]  # service, slot, kind of error
+    by_dialogue: np.ndarray  # a row for each dialogue: the sum of its joint goal scores, and their number
+
+    def interval(self) -> tuple[float, float]:
+        """The 95% percentile bootstrap interval of joint goal accuracy, resampling whole dialogues."""
+        rng, count = np.random.default_rng(0), len(self.by_dialogue)
+        sums = np.array([self.by_dialogue[rng.integers(count, size=count)].sum(axis=0) for _ in range(RESAMPLES)])
+        low, high = np.quantile(sums[:, 0] / np.maximum(sums[:, 1], 1), [0.025, 0.975])
+        return float(low), float(high)
+
+
+class _Tally:
+    def __init__(self, schema: Schema, protocol: Protocol, seen: Collection[str] | None):
+        self.schema, self.protocol = schema, protocol
+        self.groups_of = {
+            name: list(dict.fromkeys([ALL, SEEN if seen is None or name in seen else UNSEEN, name.split("_")[0], name]))
+            for name in schema
+        }
+        self.values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+        self.slots: dict[str, float] = defaultdict(float)
+        self.errors: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+
+    def add_turn(self, turn: Turn, predicted: State, services: Collection[str]) -> None:
+        products: dict[tuple[str, str], float] = defaultdict(lambda: 1.0)
+        for name in services:
+            gold, guess = (turn.state or State()).frame(name), predicted.frame(name)
+            outcomes = slot_outcomes(self.schema[name], gold, guess, self.protocol)
+            self._add_outcomes(name, outcomes)
+            for metric, value in frame_metrics(gold, guess, outcomes, turn.text).items():
+                for group in self.groups_of[name]:
+                    if self.protocol.across_turn and metric.startswith("joint"):
+                        products[group, metric] *= value
+                    else:
+                        self.values[group][metric].append(value)
+        for (group, metric), value in products.items():
+            self.values[group][metric].append(value)
+
+    def _add_outcomes(self, service: str, outcomes: list[Outcome]) -> None:
+        self.slots["all"] += len(outcomes)
+        for slot, in_gold, predicted, value in outcomes:
+            if in_gold or predicted:
+                self.slots["in_gold"] += in_gold
+                self.slots["predicted"] += predicted
+                self.slots["hits"] += value
+                self.slots["lost"] += 1 - value
+                errors = self.errors[service][slot.name]
+                errors["in_gold"] += in_gold
+                if value < 1:
+                    errors["wrong" if in_gold and predicted else "missed" if in_gold else "spurious"] += 1
+
+
+def score(
+    gold: Sequence[Dialogue],
+    predicted: Sequence[Sequence[State]],
+    schema: Schema,
+    protocol: Protocol,
+    *,
+    by_frame: bool = False,
+    seen: Collection[str] | None = None,
+) -> Scores:
+    """`predicted` has a state for each user turn. Every service is scored, or with `by_frame` those a turn names."""
+    tally = _Tally(schema, protocol, seen)
+    joint = tally.values[ALL][JOINT_GOAL]
+    by_dialogue = []
+    for dialogue, states in zip(gold, predicted, strict=True):
+        start = len(joint)
+        for turn, state in zip(dialogue.user_turns, states, strict=True):
+            tally.add_turn(turn, state, (turn.services or ()) if by_frame else schema)
+        by_dialogue.append((sum(joint[start:]), len(joint) - start))
+    counts = tally.slots
+    return Scores(
+        groups={
+            group: {metric: math.fsum(values) / len(values) for metric, values in sorted(metrics.items()) if values}
+            for group, metrics in sorted(tally.values.items())
+        },
+        slots={
+            "slot_accuracy": 1 - counts["lost"] / max(counts["all"], 1),
+            **f1_metrics("slot", counts["hits"], counts["in_gold"], counts["predicted"]),
+        },
+        slot_errors={
+            service: {
+                slot: {kind: errors[kind] for kind in ("in_gold", "missed", "spurious", "wrong")}
+                for slot, errors in sorted(slots.items())
+            }
+            for service, slots in sorted(tally.errors.items())
+        },
+        by_dialogue=np.array(by_dialogue),
+    )

@@ -1,0 +1,83 @@
+"""The protocol between a tracker and the code that trains it or runs it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+from jaxtyping import Array
+from msgspec import Struct
+from tokenizers import Tokenizer
+
+from dst_jax.dialogue import Dialogue, State, Turn
+from dst_jax.errors import UserError
+from dst_jax.networks.layers import Mode, Shape
+from dst_jax.networks.weights import Blueprint, Weights
+from dst_jax.packing import Example, Streams
+from dst_jax.schema import Schema
+
+
+@dataclass(frozen=True)
+class History:
+    """All that a tracker knows at a user turn. It holds no label of that turn or any other."""
+
+    schema: Schema  # the services on offer
+    turns: Sequence[Turn]  # the last is the user's
+    states: Sequence[State]  # after each earlier user turn: gold in training, otherwise the tracker's own
+    place: str = ""
+
+    @classmethod
+    def of(cls, dialogue: Dialogue, schema: Schema, end: int, states: Sequence[State]) -> "History":
+        """The history up to turn `end` of an unlabelled dialogue."""
+        offered = Schema.of(schema[name] for name in dialogue.services) if dialogue.services else schema
+        return cls(offered, dialogue.turns[: end + 1], states, f"{dialogue.place}, turn {end + 1}")
+
+    @property
+    def previous(self) -> State:
+        return self.states[-1] if self.states else State()
+
+    @property
+    def services(self) -> Sequence[str]:
+        """Those that this turn may concern."""
+        named = self.turns[-1].services
+        return list(self.schema) if named is None else named
+
+    def since_last_state(self) -> Iterator[tuple[int, Turn]]:
+        """The system turns that the user is answering, newest first, with their indices."""
+        for index in reversed(range(len(self.turns) - 1)):
+            if self.turns[index].speaker == "user":
+                return
+            yield index, self.turns[index]
+
+
+class TurnTooLongError(UserError):
+    def __init__(self, history: History, length: int, limit: int):
+        super().__init__(
+            f"{history.place}: the utterance has {length} tokens, and this tracker reads {limit}. "
+            "Split it into shorter turns."
+        )
+
+
+class Options(Struct, frozen=True, kw_only=True, tag_field="kind", forbid_unknown_fields=True):
+    """A tracker's settings, which are stored with its model."""
+
+
+class Tracker(Protocol):
+    """Features, loss, and outputs back to a state. Its network's pretrained part is named `backbone`."""
+
+    streams: ClassVar[tuple[str, ...]]  # of its examples; the first sets the length of a row
+    options: Any
+    architecture: Shape
+    tokenizer: Tokenizer
+    blueprint: Blueprint[Any]
+    counts: Counter[str]  # of whatever it had to skip or repair
+
+    def examples(self, history: History, gold: State, rng: np.random.Generator) -> list[Example]:
+        """What one user turn teaches."""
+
+    def loss(self, weights: Weights, batch: Streams, mode: Mode) -> tuple[Array, Array]:
+        """The summed loss of a packed batch, and the number of things it is summed over."""
+
+    def predict(self, weights: Weights, histories: Sequence[History]) -> list[State]:
+        """The state after each history's last turn."""

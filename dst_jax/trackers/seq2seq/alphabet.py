@@ -1,0 +1,57 @@
+"""Writes any text in the characters that a vocabulary has, and finds the original again."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+from urllib.parse import unquote
+
+from tokenizers import Tokenizer
+
+# `;` parts a state's entries, `%` begins an escape, and a speaker's tag begins a turn.
+_SYNTAX = re.compile(r";|%(?=[0-9A-Fa-f]{2})|(?<=user):|(?<=agent):")
+
+
+def _escape(character: str) -> str:
+    return "".join(f"%{byte:02X}" for byte in character.encode(errors="replace"))
+
+
+class Alphabet:
+    """A letter that the vocabulary lacks loses its accent, so that it is easy to copy; the rest is percent-escaped."""
+
+    def __init__(self, tokenizer: Tokenizer):
+        self._tokenizer = tokenizer
+        self._spell = lru_cache(maxsize=None)(self._spell_character)
+
+    def write(self, text: str) -> str:
+        return " ".join("".join(self._pieces(text)).split())
+
+    def read(self, written: str, sources: Iterable[str]) -> str:
+        """The first stretch of the sources that is written so; failing that, the text without its escapes."""
+        pattern = re.compile(r"\s+".join(map(re.escape, written.split())))
+        for source in sources:
+            pieces = self._pieces(source)
+            if found := pattern.search("".join(pieces)):
+                owners = [index for index, piece in enumerate(pieces) for _ in piece]
+                original = source[owners[found.start()] : owners[found.end() - 1] + 1]
+                if self.write(original) == written:
+                    return original
+        return unquote(written)
+
+    def _pieces(self, text: str) -> list[str]:
+        pieces = list(map(self._spell, text))
+        for found in _SYNTAX.finditer(text):
+            pieces[found.start()] = _escape(found[0])
+        return pieces
+
+    def _spell_character(self, character: str) -> str:
+        if character.isspace():
+            return " "
+        bare = "".join(part for part in unicodedata.normalize("NFD", character) if not unicodedata.combining(part))
+        if self._survives(character):
+            return character
+        return bare if bare.isalpha() and self._survives(bare) else _escape(character)
+
+    def _survives(self, character: str) -> bool:
+        probe = f"x{character}x"
+        return probe.isprintable() and self._tokenizer.decode(self._tokenizer.encode(probe).ids) == probe

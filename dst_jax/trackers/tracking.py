@@ -1,0 +1,36 @@
+"""Runs a tracker through whole dialogues, feeding it its own earlier states."""
+
+from collections.abc import Callable, Sequence
+
+from dst_jax.dialogue import Dialogue, State
+from dst_jax.errors import UserError, suggest
+from dst_jax.networks.weights import Weights
+from dst_jax.schema import Schema
+from dst_jax.trackers.base import History, Tracker
+
+DIALOGUES_AT_ONCE = 512
+
+
+def track(
+    tracker: Tracker,
+    weights: Weights,
+    dialogues: Sequence[Dialogue],
+    schema: Schema,
+    advance: Callable[[int], object] = lambda turns: None,
+) -> list[list[State]]:
+    """A state for each user turn. Labels are removed here, so no tracker can see one."""
+    dialogues = [dialogue.unlabelled() for dialogue in dialogues]
+    for dialogue in dialogues:
+        for name in (name for named in (dialogue, *dialogue.turns) for name in named.services or ()):
+            if name not in schema:
+                raise UserError(f"{dialogue.place}: the schema has no service {name!r}. {suggest(name, schema)}")
+    ends = [[index for index, turn in enumerate(d.turns) if turn.speaker == "user"] for d in dialogues]
+    states: list[list[State]] = [[] for _ in dialogues]
+    for start in range(0, len(dialogues), DIALOGUES_AT_ONCE):
+        group = range(start, min(start + DIALOGUES_AT_ONCE, len(dialogues)))
+        while active := [i for i in group if len(states[i]) < len(ends[i])]:
+            histories = [History.of(dialogues[i], schema, ends[i][len(states[i])], states[i][:]) for i in active]
+            for i, state in zip(active, tracker.predict(weights, histories), strict=True):
+                states[i].append(state)
+            advance(len(active))
+    return states

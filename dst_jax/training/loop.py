@@ -1,0 +1,130 @@
+"""Steps, logs, evaluates and saves, from wherever the run last stopped."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from dst_jax.errors import UserError
+from dst_jax.networks.weights import Weights
+from dst_jax.progress import progress_bar, say
+from dst_jax.training.batches import Batches, padding
+from dst_jax.training.checkpoints import Checkpoints
+from dst_jax.training.metrics import MetricsLog
+from dst_jax.training.steps import Stepper
+
+
+@dataclass(frozen=True)
+class Periods:
+    """In steps. Each is also done at the last step, and a period of 0 means only then."""
+
+    log: int = 10
+    evaluate: int = 1000
+    checkpoint: int = 200
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How the best weights are chosen. Without `evaluate`, the newest are kept."""
+
+    evaluate: Callable[[Weights], dict[str, float]] | None  # its first figure is the one to maximise
+    keep: Callable[[Weights], None]
+
+
+def train(
+    folder: Path,
+    stepper: Stepper,
+    batches: Batches[Any],
+    selection: Selection,
+    periods: Periods,
+    *,
+    steps: int,
+    accumulate: int,
+) -> None:
+    checkpoints = Checkpoints(folder / "checkpoints")
+    start, best = 0, None
+    if restored := checkpoints.restore(stepper.state):
+        stepper.state, progress = restored
+        start, best = progress["step"], progress["best"]
+        if start > steps:
+            raise UserError(
+                f"{folder} has already trained for {start} steps. Raise TRAIN_STEPS or choose another --out."
+            )
+        batches.seek(progress["position"])
+        say(f"Resuming at step {start} of {steps}." if start < steps else f"All {steps} steps are already done.")
+
+    with closing(MetricsLog(folder, start)) as log, progress_bar("Training", steps, start) as bar:
+        meter = _Meter()
+        for step in range(start + 1, steps + 1):
+            group = [next(batches) for _ in range(accumulate)]
+            figures = stepper.step(step - 1, group)
+            meter.add(step, figures, [padding(batch) for batch in group])
+            logs, evaluates, saves = (
+                step == steps or (period > 0 and step % period == 0)
+                for period in (periods.log, periods.evaluate, periods.checkpoint)
+            )
+            if logs or evaluates or saves:  # so that nothing after a non-finite step is ever saved
+                summary = meter.read()
+                log.write(step, summary)
+                bar.describe(f"loss {summary['loss']:.3f}")
+            if evaluates:
+                best = _select(selection, stepper.weights(), best, step, log)
+            if saves:
+                checkpoints.save(step, stepper.state, {"step": step, "best": best, "position": batches.position()})
+            if logs or evaluates or saves:
+                meter = _Meter()
+            bar.advance(1)
+
+
+def _select(selection: Selection, weights: Weights, best: float | None, step: int, log: MetricsLog) -> float | None:
+    if not all(np.isfinite(weight).all() for weight in jax.device_get(weights).values()):
+        raise _diverged("A weight", step)
+    if selection.evaluate:
+        figures = selection.evaluate(weights)
+        log.write(step, {f"dev/{name}": value for name, value in figures.items()})
+        name, value = next(iter(figures.items()))
+        say(f"Step {step}: dev {name} {value:.4f}")
+        if best is not None and value < best:
+            return best
+        best = value
+    selection.keep(weights)
+    return best
+
+
+def _diverged(what: str, step: int) -> UserError:
+    return UserError(
+        f"{what} is not finite at step {step}, so training stopped. Checkpoints and the model from before it are "
+        "intact. Train again with a lower LEARNING_RATE and another --out."
+    )
+
+
+class _Meter:
+    """Means since the last reading. It waits only for the step before the newest, which keeps the devices busy."""
+
+    def __init__(self) -> None:
+        self._began = time.perf_counter()
+        self._figures: list[tuple[int, dict[str, Any]]] = []
+        self._padding = self._positions = 0
+
+    def add(self, step: int, figures: dict[str, Any], paddings: list[tuple[int, int]]) -> None:
+        self._check()
+        self._figures.append((step, figures))
+        self._padding += sum(unused for unused, _ in paddings)
+        self._positions += sum(positions for _, positions in paddings)
+
+    def read(self) -> dict[str, float]:
+        self._check()
+        means = {name: float(np.mean([f[name] for _, f in self._figures])) for name in self._figures[0][1]}
+        speed = (self._positions - self._padding) / (time.perf_counter() - self._began)
+        return means | {"padding": self._padding / self._positions, "tokens_per_second": speed}
+
+    def _check(self) -> None:
+        for step, figures in self._figures[-1:]:
+            if not all(math.isfinite(value) for value in figures.values()):
+                raise _diverged("The loss or its gradient", step)

@@ -1,0 +1,1 @@
+"""seqio and TFDS registration belongs here, and nothing else may import TensorFlow."""
