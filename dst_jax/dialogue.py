@@ -18,6 +18,15 @@ class Act(Struct, gc=False):
     values: tuple[str, ...] = ()
     service: str = ""
 
+    @property
+    def about_intent(self) -> bool:
+        return self.act.endswith("_INTENT")
+
+    @property
+    def about_slot(self) -> bool:
+        """SGD's `intent` and `count` fill an act's slot field without being slots, though a slot may be named so."""
+        return bool(self.slot) and not self.act.endswith(("_INTENT", "_COUNT"))
+
 
 class Span(Struct, frozen=True, gc=False):
     """Where a slot's value stands in the user's utterance, in characters."""
@@ -36,6 +45,13 @@ class Evidence(Struct, frozen=True, omit_defaults=True, gc=False):
     carried_from: tuple[str, str] | None = None  # service and slot
 
 
+class Offer(Struct, frozen=True, gc=False):
+    """The value that the system last gave for a slot, and the index of the turn in which it did."""
+
+    value: str
+    turn: int
+
+
 class Frame(Struct, gc=False):
     """What the user wants of one service. A label may list several right values for a slot."""
 
@@ -43,7 +59,10 @@ class Frame(Struct, gc=False):
     active_intent: str = NO_INTENT
     requested_slots: tuple[str, ...] = ()
     spans: tuple[Span, ...] | None = None
+    # A tracker's own notes, which labels lack:
     evidence: dict[str, Evidence] = {}
+    offers: dict[str, Offer] = {}
+    in_focus: bool = False  # the last user turn concerned this service
 
     def value(self, slot: str) -> str | None:
         values = self.slot_values.get(slot)

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import math
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from dst_jax import trackers
-from dst_jax.corpora import Split, open_corpus
+from dst_jax.corpora import Corpus, Split, open_corpus
 from dst_jax.dialogue import Dialogue, State
 from dst_jax.evaluation import Condition, predict
 from dst_jax.files import write_bytes
@@ -40,8 +40,17 @@ LIBRARIES = ("dst-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "g
 class Data:
     corpus: str
     variant: str | None = None
-    paraphrases: Sequence[str] = ()  # further variants of the train split to mix in, such as SGD-X's
+    paraphrases: Sequence[str] = ()  # variants, such as SGD-X's, that share half of the train dialogues among them
     dev_dialogues: int | None = None  # how many, evenly spaced, are scored during training; all by default
+
+    def train_splits(self, corpus: Corpus) -> Iterator[Split]:
+        """Paraphrases that the corpus lacks are passed over, so that a recipe works on any corpus."""
+        variants = [variant for variant in self.paraphrases if variant in corpus.variants]
+        split = corpus.split("train")
+        yield dataclasses.replace(split, dialogues=split.dialogues[::2]) if variants else split
+        for index, variant in enumerate(variants):
+            split = open_corpus(self.corpus, variant).read("train")
+            yield dataclasses.replace(split, dialogues=split.dialogues[2 * index + 1 :: 2 * len(variants)])
 
 
 @dataclass(frozen=True)
@@ -69,13 +78,12 @@ class Experiment:
         """Trains in `folder`, or resumes there. `config` is kept with the run, to say how it was made."""
         run_folder.refuse_other_files(folder)
         corpus = open_corpus(self.data.corpus, self.data.variant)
-        train = [corpus.split("train")]
-        train += [open_corpus(self.data.corpus, variant).split("train") for variant in self.data.paraphrases]
+        train = list(self.data.train_splits(corpus))
         dev = _thinned(corpus.split("dev"), self.data.dev_dialogues) if "dev" in corpus.readers else None
         tracker, given = self._initial_tracker()
         batches = self._batches(tracker, train)
         accumulate = self.learning.accumulate
-        steps = self.steps or math.ceil(self.epochs * batches.per_epoch / len(train) / accumulate)
+        steps = self.steps or math.ceil(self.epochs * batches.per_epoch / accumulate)
         weights = tracker.blueprint.initialise(self.seed, given)
         identity = self._identity(tracker, given, train, dev)
         stepper = Stepper(
@@ -128,7 +136,7 @@ class Experiment:
         ) -> list[Example]:
             (schema, dialogue, states), number, end = item
             try:
-                return tracker.examples(History.of(dialogue, schema, end, states[:number]), states[number], rng)
+                return tracker.examples(History.of(dialogue, schema, end, states[:number]), states[number:], rng)
             except TurnTooLongError:
                 tracker.counts["turns too long to train on"] += 1
                 return []

@@ -67,6 +67,11 @@ class Service(Struct, frozen=True, eq=False):
     def slot(self, name: str) -> Slot | None:
         return next((slot for slot in self.slots if slot.name == name), None)
 
+    def is_settable(self, slot: str) -> bool:
+        """False for a slot that intents return but none takes, such as a phone number: users can only ask for it."""
+        taken = any(slot in intent.required_slots or slot in intent.optional_slots for intent in self.intents)
+        return taken or not any(slot in intent.result_slots for intent in self.intents)
+
 
 class Schema(dict[str, Service]):
     """Services by name."""

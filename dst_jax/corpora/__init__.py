@@ -13,7 +13,7 @@ from dst_jax.files import cache_folder
 
 __all__ = ["Corpus", "Split", "open_corpus"]
 
-# Each has `recognises(folder)` and `readers(folder)`; one that has `VARIANTS` also takes `readers(folder, variant)`.
+# Each has `recognises(folder)` and `readers(folder)`; one with `variants(folder)` also has `readers(folder, variant)`.
 FORMATS: dict[str, ModuleType] = {
     "jsonl": jsonl,
     "sgd": sgd,
@@ -40,12 +40,12 @@ def open_corpus(corpus: str | Path, variant: str | None = None) -> Corpus:
         raise UserError(f"{corpus} holds several corpora. Give one of: {', '.join(str(path) for _, path in found)}.")
     ((format_name, folder),) = found
     reader = FORMATS[format_name]
+    variants = reader.variants(folder) if hasattr(reader, "variants") else ()
     if variant is None:
-        return Corpus(name, format_name, reader.readers(folder))
-    variants = getattr(reader, "VARIANTS", ())
+        return Corpus(name, format_name, reader.readers(folder), variants)
     if variant.lower() not in variants:
         raise UserError(f"{corpus} has no variant {variant!r}. {suggest(variant, variants)}")
-    return Corpus(f"{name}+{variant.lower()}", format_name, reader.readers(folder, variant.lower()))
+    return Corpus(f"{name}+{variant.lower()}", format_name, reader.readers(folder, variant.lower()), variants)
 
 
 def _locate(corpus: str) -> tuple[str, Path]:

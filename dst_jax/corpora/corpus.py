@@ -79,6 +79,7 @@ class Corpus:
     name: str
     format: str
     readers: Readers
+    variants: tuple[str, ...] = ()
 
     def read(self, name: str) -> Split:
         """The split as it is, faults and all."""

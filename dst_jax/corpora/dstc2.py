@@ -13,7 +13,6 @@ from dst_jax.errors import UserError
 from dst_jax.files import read_json, read_names
 from dst_jax.schema import Schema, Service
 
-VARIANTS = ("transcript",)
 CONFIG = "scripts/config"
 
 
@@ -54,6 +53,10 @@ class Labels(Struct):
 
 def recognises(folder: Path) -> bool:
     return bool(readers(folder))
+
+
+def variants(folder: Path) -> tuple[str, ...]:
+    return ("transcript",)
 
 
 def readers(folder: Path, variant: str | None = None) -> Readers:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from dst_jax.corpora.corpus import SPLITS, Readers, Split, absent_from
 from dst_jax.corpora.labels import frame_of
@@ -16,7 +17,7 @@ from dst_jax.files import parse_json, read_json, read_names
 from dst_jax.schema import DONTCARE, Schema, Service
 
 LISTS = {"dev": "valListFile", "test": "testListFile"}
-COMMON = 5  # train dialogues that must use a value before it joins a categorical slot's list
+COMMON = 5  # train dialogues that must use a value before it joins its slot's list
 
 
 class Domain(Struct, gc=False):
@@ -97,7 +98,7 @@ def _dialogue(name: str, data: msgspec.Raw, source: str) -> Dialogue:
 
 
 def _with_train_values(service: Service, train: list[Dialogue]) -> Service:
-    """Copies of the corpus spell categorical values differently, such as `true` for `yes`."""
+    """Lists the values that train uses: names of places, and a copy's own spellings, such as `true` for `yes`."""
     uses: Counter[tuple[str, str]] = Counter()
     for dialogue in train:
         frames = (state[service.name] for state in dialogue.states if service.name in state)
@@ -106,7 +107,5 @@ def _with_train_values(service: Service, train: list[Dialogue]) -> Service:
     for slot in service.slots:
         common = sorted(value for (name, value), count in uses.items() if name == slot.name and count >= COMMON)
         extra = tuple(value for value in common if value != DONTCARE and value not in slot.possible_values)
-        slots.append(
-            msgspec.structs.replace(slot, possible_values=slot.possible_values + extra) if slot.is_categorical else slot
-        )
-    return msgspec.structs.replace(service, slots=tuple(slots))
+        slots.append(replace(slot, possible_values=slot.possible_values + extra))
+    return replace(service, slots=tuple(slots))

@@ -15,7 +15,7 @@ from dst_jax.dialogue import Act, Dialogue, Frame, Span, State, Turn
 from dst_jax.errors import UserError
 from dst_jax.files import read_json
 
-VARIANTS = ("v1", "v2", "v3", "v4", "v5")
+VARIANTS = "sgd_x/data"
 FILES = "dialogues_*.json"
 
 
@@ -56,6 +56,10 @@ def recognises(folder: Path) -> bool:
     return bool(readers(folder)) and not (folder / "schema.json").is_file()
 
 
+def variants(folder: Path) -> tuple[str, ...]:
+    return tuple(sorted(path.name for path in (folder / VARIANTS).glob("v*")))
+
+
 def readers(folder: Path, variant: str | None = None) -> Readers:
     return {name: partial(_read, folder, name, variant) for name in SPLITS if any((folder / name).glob(FILES))}
 
@@ -67,7 +71,7 @@ def _read(folder: Path, name: str, variant: str | None) -> Split:
         raise UserError(f"{train_schema} is missing. It says which services count as seen; restore it.")
     dialogues = read_dialogues(sorted((folder / name).glob(FILES)))
     split = Split(schema, dialogues, seen=frozenset(read_schema(train_schema)), by_frame=True)
-    return sgd_x.paraphrase(split, folder / "sgd_x" / "data" / variant / name / "schema.json") if variant else split
+    return sgd_x.paraphrase(split, folder / VARIANTS / variant / name / "schema.json") if variant else split
 
 
 def read_dialogues(paths: Iterable[Path]) -> list[Dialogue]:

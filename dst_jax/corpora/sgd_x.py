@@ -54,9 +54,9 @@ class Renaming:
 
     def _act(self, act: Act) -> Act:
         service = self.services.get(act.service, act.service)
-        if act.act == "OFFER_INTENT":
+        if act.about_intent:
             return Act(act.act, act.slot, tuple(self._intent(act.service, name) for name in act.values), service)
-        slot = act.slot if act.act == "INFORM_COUNT" else self._slot(act.service, act.slot)
+        slot = self._slot(act.service, act.slot) if act.about_slot else act.slot
         return Act(act.act, slot, act.values, service)
 
 

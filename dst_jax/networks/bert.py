@@ -32,16 +32,18 @@ class Bert(nnx.Module):
         self.embedding_norm = Norm(shape, centred=True)
         self.layers = nnx.List(Layer(shape, rngs) for _ in range(shape.layers))
 
+    def embed(self, tokens: Int[Array, "..."]) -> Float[Array, "... width"]:
+        return self.embedding[...][tokens]
+
     def __call__(
         self,
-        tokens: Int[Array, "batch length"],
+        words: Float[Array, "batch length width"],
         positions: Int[Array, "batch length"],
         types: Int[Array, "batch length"],
         visible: Bool[Array, "batch length length"],
         mode: Mode,
-        extra: Float[Array, "batch length width"] | float = 0.0,
     ) -> Float[Array, "batch length width"]:
-        """`extra` is added to the embeddings, for what a task knows about a token beyond its text."""
-        x = self.embedding[...][tokens] + self.position_embedding[...][positions] + self.type_embedding[...][types]
-        x = mode.fork(0).drop(self.embedding_norm(x + extra).astype(mode.dtype), 0)
+        """`words` come from `embed`, with whatever a task adds to them."""
+        x = words + self.position_embedding[...][positions] + self.type_embedding[...][types]
+        x = mode.fork(0).drop(self.embedding_norm(x).astype(mode.dtype), 0)
         return run_layers(self.layers, x, mode.fork(1), attention_bias(visible)).astype(jnp.float32)

@@ -5,14 +5,19 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from dst_jax.errors import UserError
+from dst_jax.networks.bert import BertShape
 from dst_jax.networks.layers import Shape
 from dst_jax.networks.t5 import T5Shape
 from dst_jax.trackers.base import Options, Tracker
+from dst_jax.trackers.golomb import Golomb, GolombOptions
+from dst_jax.trackers.onepass import OnePass, OnePassOptions
 from dst_jax.trackers.seq2seq import Seq2Seq, Seq2SeqOptions
 
-AnyOptions = Seq2SeqOptions
+AnyOptions = Seq2SeqOptions | GolombOptions | OnePassOptions
 TRACKERS: dict[type[Options], tuple[Any, type[Shape]]] = {
     Seq2SeqOptions: (Seq2Seq, T5Shape),
+    GolombOptions: (Golomb, BertShape),
+    OnePassOptions: (OnePass, BertShape),
 }
 
 

@@ -73,8 +73,8 @@ class Tracker(Protocol):
     blueprint: Blueprint[Any]
     counts: Counter[str]  # of whatever it had to skip or repair
 
-    def examples(self, history: History, gold: State, rng: np.random.Generator) -> list[Example]:
-        """What one user turn teaches."""
+    def examples(self, history: History, labels: Sequence[State], rng: np.random.Generator) -> list[Example]:
+        """What one user turn teaches. `labels` are the gold states of that turn and of those after it."""
 
     def loss(self, weights: Weights, batch: Streams, mode: Mode) -> tuple[Array, Array]:
         """The summed loss of a packed batch, and the number of things it is summed over."""

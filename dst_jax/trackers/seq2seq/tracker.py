@@ -56,9 +56,9 @@ class Seq2Seq:
         )
         self._generate = Generator(lambda w: self.blueprint.bind(w).backbone, options.beams, options.max_target_tokens)
 
-    def examples(self, history: History, gold: State, rng: np.random.Generator) -> list[Example]:
+    def examples(self, history: History, labels: Sequence[State], rng: np.random.Generator) -> list[Example]:
         inputs, before = self.window(history)
-        targets = [*self._tokens(self._format.write(_since(before, gold), history.schema)), END]
+        targets = [*self._tokens(self._format.write(_since(before, labels[0]), history.schema)), END]
         if len(targets) > self.options.max_target_tokens:
             self.counts["states too long to train on"] += 1
             return []

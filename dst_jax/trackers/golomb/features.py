@@ -1,0 +1,185 @@
+"""GOLOMB's input sequence and its labels."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from dst_jax.dialogue import Frame
+from dst_jax.errors import UserError
+from dst_jax.packing import Example
+from dst_jax.schema import DONTCARE, NO_INTENT, Service, Slot
+from dst_jax.trackers.base import History, Options, TurnTooLongError
+from dst_jax.trackers.inference import STREAM
+from dst_jax.trackers.spans import Reader, Text, words
+
+Probability = Annotated[float, Meta(gt=0, le=1)]
+MAX_QUESTION = 64  # tokens
+
+
+class GolombOptions(Options, frozen=True, kw_only=True, tag="golomb"):
+    max_hist_len: Annotated[int, Meta(ge=MAX_QUESTION + 8)] = 250
+    max_intent_len: Annotated[int, Meta(ge=2)] = 50
+    cat_neg_sampling_prob: Probability = 0.1
+    noncat_neg_sampling_prob: Probability = 0.2
+    descriptions: bool = True  # otherwise the question has only the slot's and the service's names
+    values_from: Literal["markers", "cls"] = "markers"
+    intents_from: Literal["markers", "cls", "nowhere"] = "markers"
+    max_cls_choices: Annotated[int, Meta(ge=2)] = 32  # of a head on [CLS], NONE included
+    prior_correction: Annotated[float, Meta(ge=0)] = 0.0  # beyond the paper: 1 undoes the gate's sampling bias
+
+    def sampling(self, slot: Slot) -> float:
+        return self.cat_neg_sampling_prob if slot.is_categorical else self.noncat_neg_sampling_prob
+
+
+class Role(IntEnum):
+    OTHER = 0
+    CLS = 1
+    CONTEXT = 2
+    INTENT = 3  # the [int] marker
+    VALUE = 4  # the [pv] marker
+
+
+class Gate(IntEnum):
+    NONE = 0
+    DONTCARE = 1
+    POINTER = 2
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the five heads say of a slot. Choice 0 of `intent` and `value` is NONE; position 0 is "no span"."""
+
+    gate: int = Gate.NONE
+    requested: int = 0
+    intent: int = 0
+    value: int = 0
+    start: int = 0
+    end: int = 0
+
+
+@dataclass(frozen=True)
+class Question:
+    service: Service
+    slot: Slot
+    features: dict[str, np.ndarray]
+    context: list[tuple[int, Text]]  # each utterance, oldest first, with the position of its first token
+
+    def example(self, answer: Answer | None = None) -> Example:
+        """Labels stand on [CLS]. Categorical and free-form slots train in separate batches."""
+        if answer is None:
+            return Example({STREAM: self.features})
+        labels = {f"{name}_label": np.zeros_like(self.features["tokens"]) for name in vars(answer)}
+        for name, label in vars(answer).items():
+            labels[f"{name}_label"][0] = label
+        return Example({STREAM: self.features | labels}, "categorical" if self.slot.is_categorical else "free-form")
+
+    def answer(self, before: Frame, gold: Frame) -> Answer | None:
+        """The gold answer, or None if the slot's new value is one that the heads cannot give."""
+        name, intents = self.slot.name, [NO_INTENT, *(intent.name for intent in self.service.intents)]
+        rest = {"requested": int(name in gold.requested_slots), "intent": intents.index(gold.active_intent)}
+        values = update(before, gold, name)
+        if not values or values[0] == DONTCARE:
+            return Answer(Gate.DONTCARE if values else Gate.NONE, **rest)
+        if self.slot.is_categorical:
+            listed = [self.slot.possible_values.index(v) for v in values if v in self.slot.possible_values]
+            return Answer(Gate.POINTER, value=listed[0] + 1, **rest) if listed else None
+        for offset, text in reversed(self.context):
+            for first, last in reversed(text.find(values)):
+                return Answer(Gate.POINTER, start=offset + first, end=offset + last, **rest)
+        return None
+
+    def value(self, answer: Answer) -> str | None:
+        """The slot's new value, if it has one."""
+        if answer.gate != Gate.POINTER:
+            return DONTCARE if answer.gate == Gate.DONTCARE else None
+        if self.slot.is_categorical:
+            return self.slot.possible_values[answer.value - 1] if answer.value else None
+        for offset, text in self.context:
+            if offset <= answer.start <= answer.end < offset + len(text.tokens):
+                return text.cut(answer.start - offset, answer.end - offset)
+        return None
+
+
+def update(before: Frame, gold: Frame, slot: str) -> tuple[str, ...]:
+    """The slot's gold values if this turn changes it. Another spelling of the old value is no change."""
+    values = gold.slot_values.get(slot, ())
+    return () if set(values) & set(before.slot_values.get(slot, ())) else values
+
+
+class Questioner:
+    """Lays out `[CLS] question [SEP] context [SEP]`, the intents and the values at the paper's padded positions."""
+
+    def __init__(self, options: GolombOptions, reader: Reader, max_positions: int):
+        self._options, self._reader, self._max_positions = options, reader, max_positions
+        if options.max_hist_len + options.max_intent_len >= max_positions:
+            raise UserError(
+                f"max_hist_len and max_intent_len must sum to less than the encoder's {max_positions} positions."
+            )
+
+    def ask(self, history: History, service: Service, slot: Slot) -> Question:
+        options, reader = self._options, self._reader
+        question = self._describe(slot.name, slot.description) + self._describe(service.name, service.description)
+        tokens = [reader.start, *question[:MAX_QUESTION], reader.separator]
+        roles = [Role.CLS] + [Role.OTHER] * (len(tokens) - 1)
+        question_length, context = len(tokens), []
+        for text in self._context(history, options.max_hist_len - len(tokens) - 1):
+            context.append((len(tokens), text))
+            tokens += text.tokens
+            roles += [Role.CONTEXT] * len(text.tokens)
+        tokens.append(reader.separator)
+        roles.append(Role.OTHER)
+        positions = list(range(len(tokens)))
+
+        def append_choices(role: Role, choices: list[list[int]], start: int, room: int) -> None:
+            """Choices that overflow their room are all cut to the same length."""
+            choices = [reader.text("NONE").tokens, *choices]
+            longest = max(map(len, choices))
+            while longest > 1 and sum(1 + min(len(choice), longest) for choice in choices) > room:
+                longest = min(longest, room) - 1
+            before = len(tokens)
+            for choice in choices:
+                tokens.extend([reader.separator, *choice[:longest]])
+                roles.extend([role] + [Role.OTHER] * len(choice[:longest]))
+            positions.extend(start + min(step, room - 1) for step in range(len(tokens) - before))
+
+        values_start = options.max_hist_len + options.max_intent_len
+        if options.intents_from == "markers" and service.intents:
+            intents = [self._describe(intent.name, intent.description) for intent in service.intents]
+            append_choices(Role.INTENT, intents, options.max_hist_len, options.max_intent_len)
+        if options.values_from == "markers" and slot.is_categorical:
+            values = [reader.text(value).tokens for value in slot.possible_values]
+            append_choices(Role.VALUE, values, values_start, self._max_positions - values_start)
+
+        features = {
+            "tokens": tokens,
+            "positions": positions,
+            "types": np.arange(len(tokens)) >= question_length,
+            "roles": roles,
+            "intent_count": np.full(len(tokens), self._count(len(service.intents), options.intents_from, service.name)),
+            "value_count": np.full(
+                len(tokens),
+                self._count(len(slot.possible_values) * slot.is_categorical, options.values_from, slot.name),
+            ),
+        }
+        return Question(service, slot, {name: np.asarray(x, np.int32) for name, x in features.items()}, context)
+
+    def _count(self, choices: int, head: str, owner: str) -> int:
+        """How many choices a head has, NONE included; 0 if it has nothing to choose."""
+        if head == "cls" and choices >= self._options.max_cls_choices:
+            raise UserError(f"{owner} has {choices} choices. Train with a larger GolombOptions.max_cls_choices.")
+        return choices + 1 if choices and head != "nowhere" else 0
+
+    def _describe(self, name: str, description: str) -> list[int]:
+        return self._reader.text((self._options.descriptions and description) or words(name)).tokens
+
+    def _context(self, history: History, room: int) -> list[Text]:
+        """The user's utterance, after as much of the end of the system's as fits."""
+        texts = [self._reader.text(history.turns[-1].text)]
+        if len(texts[0].tokens) > room:
+            raise TurnTooLongError(history, len(texts[0].tokens), room)
+        for _, turn in history.since_last_state():
+            texts.insert(0, self._reader.text(turn.text).tail(room - sum(len(text.tokens) for text in texts)))
+        return texts

@@ -1,0 +1,6 @@
+"""The one-pass tracker: one encoder pass reads a turn together with the schema, and each slot points at its value."""
+
+from dst_jax.trackers.onepass.teaching import OnePassOptions
+from dst_jax.trackers.onepass.tracker import OnePass
+
+__all__ = ["OnePass", "OnePassOptions"]

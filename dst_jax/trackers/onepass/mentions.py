@@ -1,0 +1,36 @@
+"""Whether a text mentions a value, exactly or nearly."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+
+NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+_DIGITS = {word: str(number) for number, word in enumerate(NUMBERS)}
+
+
+@lru_cache(maxsize=1 << 15)
+def plain(text: str) -> str:
+    """Lower-case words between spaces, so that `plain(value) in plain(text)` matches whole words."""
+    words = re.findall(r"[^\W_]+", text.casefold())
+    return f" {' '.join(_DIGITS.get(word, word) for word in words)} "
+
+
+@lru_cache(maxsize=1 << 12)
+def _trigrams(text: str) -> frozenset[str]:
+    letters = plain(text)
+    return frozenset(letters[at : at + 3] for at in range(len(letters) - 2))
+
+
+class ValueIndex:
+    def __init__(self, values: Iterable[str]):
+        self._sizes = {value: len(_trigrams(value)) for value in values}
+        self._having = defaultdict(list)
+        for value in self._sizes:
+            for trigram in _trigrams(value):
+                self._having[trigram].append(value)
+
+    def overlaps(self, text: str) -> dict[str, float]:
+        """The share of each value's letter trigrams that the text has, for values that share any."""
+        shared = Counter(value for trigram in self._having.keys() & _trigrams(text) for value in self._having[trigram])
+        return {value: count / self._sizes[value] for value, count in shared.items()}

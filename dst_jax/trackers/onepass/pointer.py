@@ -1,0 +1,116 @@
+"""One softmax for each slot, over everywhere that its value could come from."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from dst_jax.networks.layers import MASKED, Dense, same_segment
+from dst_jax.trackers.inference import Features
+from dst_jax.trackers.onepass.codes import Fact, Kind, Source
+from dst_jax.trackers.spans import MAX_SPAN
+
+PLAIN = Source.OFFER + 1  # sources that point nowhere; a slot's logits are these, then two for each position
+KEY_WIDTH = 48
+KEEP_BIAS = 4.0  # most slots are left alone, and training starts from that
+
+
+class Geometry(NamedTuple):
+    features: Features
+    facts: Bool[Array, "batch length facts"]
+    together: Bool[Array, "batch length length"]  # in one example
+
+    @classmethod
+    def of(cls, features: Features) -> "Geometry":
+        facts = (features["facts"][..., None] >> jnp.arange(len(Fact)) & 1) > 0
+        return cls(features, facts, same_segment(features["segments"], features["segments"]))
+
+
+class Pointed(NamedTuple):
+    """Choices are arrays whose last axis is a `Choice`: source, offset and extent."""
+
+    sources: Float[Array, "batch length choices"]  # log-probabilities
+    slot_ends: Float[Array, "batch length length"]
+    start_ends: Float[Array, "batch length length"]  # masked to the ends that each start allows
+    kinds: Int[Array, "batch length"]
+
+    def log_probability(self, right: Int[Array, "batch length count 3"]) -> Float[Array, "batch length"]:
+        """Of making any of the right choices."""
+        source, offset, extent = jnp.moveaxis(right, -1, 0)
+        length = right.shape[1]
+        target = jnp.arange(length)[:, None] + offset
+        index = jnp.where(source < PLAIN, source, PLAIN + target + length * (source == Source.COPY_OFFER))
+        ends = jnp.take_along_axis(self._ends(target), (target + extent)[..., None], axis=-1)[..., 0]
+        chosen = jnp.take_along_axis(self.sources, index, axis=-1) + jnp.where(source == Source.SPAN, ends, 0)
+        return jax.nn.logsumexp(chosen, axis=-1)
+
+    def best(self, count: int) -> tuple[Int[Array, "batch length count 3"], Float[Array, "batch length count"]]:
+        """The likeliest choices, each span with its likeliest end, and their probabilities."""
+        length = self.sources.shape[1]
+        steps = jnp.arange(length)[:, None]
+        log_probabilities, index = jax.lax.top_k(self.sources, count)
+        target = jnp.where(index < PLAIN, steps, (index - PLAIN) % length)
+        kind = self.kinds[jnp.arange(len(index))[:, None, None], target]
+        source = jnp.select(
+            [index < PLAIN, index >= PLAIN + length, kind == Kind.CONTEXT, kind == Kind.VALUE],
+            [index, Source.COPY_OFFER, Source.SPAN, Source.VALUE],
+            Source.COPY,
+        )
+        ends, spanning = self._ends(target), source == Source.SPAN
+        choices = jnp.stack([source, target - steps, jnp.where(spanning, ends.argmax(-1) - target, 0)], axis=-1)
+        return choices, jnp.exp(log_probabilities + jnp.where(spanning, ends.max(-1), 0))
+
+    def _ends(self, starts: Int[Array, "batch length count"]) -> Float[Array, "batch length count length"]:
+        rows = jnp.arange(len(starts))[:, None, None]
+        return jax.nn.log_softmax(self.slot_ends[:, :, None] + self.start_ends[rows, starts])
+
+
+class Pointer(nnx.Module):
+    """With `reads_offers` it chooses only among no value, the system's words and the listed values."""
+
+    def __init__(self, width: int, rngs: nnx.Rngs, *, reads_offers: bool):
+        self.reads_offers = reads_offers
+        self.pairings = ("start", "end", "extent", "value") + (() if reads_offers else ("copy", "copy_offer"))
+        self.queries_and_keys = Dense(rngs, gain=0.7, embed=width, features=2 * len(self.pairings) * KEY_WIDTH)
+        self.biases = Dense(rngs, gain=0.2, embed=width, classes=2 * len(Source))
+        self.kinship = nnx.Param(jnp.full(1, 0.5), axes=("classes",))
+
+    def __call__(self, x: Float[Array, "batch length width"], meaning: Array, geometry: Geometry) -> Pointed:
+        features, facts, together = geometry
+        batch, length = features["kinds"].shape
+        steps = jnp.arange(length)
+        queries, keys = self.queries_and_keys(x).reshape(batch, length, 2, -1, KEY_WIDTH).transpose(2, 3, 0, 1, 4)
+        pairs = dict(zip(self.pairings, jnp.einsum("pbik,pbjk->pbij", queries, keys) * KEY_WIDTH**-0.5, strict=True))
+        as_slot, as_target = jnp.split(self.biases(x), 2, axis=-1)
+
+        def pointing(pairing: str, source: Source, allowed: Array, bonus: Array | float = 0.0) -> Array:
+            logits = pairs[pairing] + as_slot[..., source, None] + as_target[:, None, :, source] + bonus
+            return jnp.where(together & allowed, logits, MASKED)
+
+        readable = facts[..., Fact.SYSTEM_TEXT] if self.reads_offers else features["utterances"] > 0
+        starts = (readable & facts[..., Fact.BEGINS_WORD])[:, None] & ~facts[..., Fact.CATEGORICAL, None]
+        own_values = (features["kinds"] == Kind.VALUE)[:, None] & (
+            (steps + features["parents"][..., 0])[:, None] == steps[:, None]
+        )
+        first = jnp.maximum(pointing("start", Source.SPAN, starts), pointing("value", Source.VALUE, own_values))
+        second = jnp.full_like(first, MASKED)
+        plain = {Source.KEEP: jnp.ones((batch, length), bool)}
+        if not self.reads_offers:
+            held, offered = facts[..., Fact.HELD], facts[..., Fact.OFFERED]
+            plain |= {Source.DONTCARE: plain[Source.KEEP], Source.CLEAR: held, Source.OFFER: offered}
+            others = (features["kinds"] == Kind.SLOT)[:, None] & (steps[:, None] != steps)
+            unit = meaning * jax.lax.rsqrt(jnp.square(meaning).sum(-1, keepdims=True) + 1e-8)
+            alike = 10 * self.kinship[...] * (jnp.einsum("biw,bjw->bij", unit, unit) - 0.5)
+            first = jnp.maximum(first, pointing("copy", Source.COPY, others & held[:, None], alike))
+            second = pointing("copy_offer", Source.COPY_OFFER, others & offered[:, None], alike)
+        allowed = jnp.stack([plain.get(Source(source), ~plain[Source.KEEP]) for source in range(PLAIN)], axis=-1)
+        unpointed = jnp.where(allowed, as_slot[..., :PLAIN].at[..., Source.KEEP].add(KEEP_BIAS), MASKED)
+
+        extents = steps - steps[:, None]
+        within = together & same_segment(features["utterances"], features["utterances"])
+        ends = within & (extents >= 0) & (extents < MAX_SPAN) & facts[:, None, :, Fact.ENDS_WORD]
+        start_ends = jnp.where(ends | (~ends.any(-1, keepdims=True) & (extents == 0)), pairs["extent"], MASKED)
+        sources = jax.nn.log_softmax(jnp.concatenate([unpointed, first, second], axis=-1))
+        return Pointed(sources, pairs["end"], start_ends, features["kinds"])

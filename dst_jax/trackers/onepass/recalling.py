@@ -1,0 +1,66 @@
+"""Rebuilds from labels the notes that a tracker would have kept: the system's offers, and the services in focus."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from dst_jax.dialogue import Act, Frame, State, Turn
+from dst_jax.schema import DONTCARE
+from dst_jax.trackers.base import History
+from dst_jax.trackers.onepass.mentions import plain
+from dst_jax.trackers.onepass.scene import with_offers
+
+
+def changed(before: Frame, after: Frame, slot: str) -> bool:
+    """Another spelling of the same value is no change."""
+    old, new = before.slot_values.get(slot, ()), after.slot_values.get(slot, ())
+    return old != new and not set(old) & set(new)
+
+
+class Recollection:
+    """For training only: it reads the gold states of the whole dialogue."""
+
+    def __init__(self, history: History, labels: Sequence[State]):
+        self._history, self._labels = history, labels
+        notes, before, focus = State(), State(), list(history.schema)[: len(history.schema) == 1]
+        states = iter(history.states)
+        answered = len(history.turns) - 1 - len(list(history.since_last_state()))
+        for index, turn in enumerate(history.turns[:answered]):
+            if turn.speaker == "system":
+                notes = with_offers(notes, history.schema, index, self.acts(turn, focus))
+            else:
+                state = next(states)
+                before, focus = state, _concerned(turn, before, state, focus)
+                notes = State({name: Frame() for name in focus} | notes)
+        self.previous = State(
+            {name: replace(before.frame(name), offers=notes[name].offers, in_focus=name in focus) for name in notes}
+        )
+        self.concerned = _concerned(history.turns[-1], before, labels[0], focus)
+
+    def acts(self, turn: Turn, services: Collection[str]) -> tuple[Act, ...]:
+        """A system turn's own acts; without any, an offer of each value of the dialogue's that its text has."""
+        if turn.acts is not None:
+            return turn.acts
+        said = plain(turn.text)
+        found = (entry for entry in self._values if entry[0] in services and plain(entry[2]) in said)
+        return tuple(Act("OFFER", slot, (value,), service) for service, slot, value in found)
+
+    @cached_property
+    def _values(self) -> list[tuple[str, str, str]]:
+        frames = (entry for state in (*self._history.states, *self._labels) for entry in state.items())
+        entries = ((name, slot, values[0]) for name, frame in frames for slot, values in frame.slot_values.items())
+        return [entry for entry in dict.fromkeys(entries) if entry[2] != DONTCARE]
+
+
+def _concerned(turn: Turn, before: State, after: State, focus: list[str]) -> list[str]:
+    """The services that the turn names; failing that, those whose frames it changes; failing that, the last ones."""
+    if turn.services is not None:
+        return list(turn.services)
+    moved = []
+    for name in before | after:
+        old, new = before.frame(name), after.frame(name)
+        slots = old.slot_values | new.slot_values
+        if new.requested_slots or new.active_intent != old.active_intent or any(changed(old, new, s) for s in slots):
+            moved.append(name)
+    return moved or focus

@@ -1,0 +1,69 @@
+"""Joins the one-pass tracker's parts behind the tracker protocol."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from tokenizers import Tokenizer
+
+from dst_jax.dialogue import State
+from dst_jax.networks.bert import BertShape
+from dst_jax.networks.layers import Mode
+from dst_jax.networks.weights import Blueprint, Weights
+from dst_jax.packing import Example, Streams
+from dst_jax.trackers.base import History
+from dst_jax.trackers.inference import STREAM, Features, Runner
+from dst_jax.trackers.onepass import network
+from dst_jax.trackers.onepass.deciding import decide
+from dst_jax.trackers.onepass.drafting import Drafter
+from dst_jax.trackers.onepass.scene import Scene
+from dst_jax.trackers.onepass.sheet import Sheet
+from dst_jax.trackers.onepass.teaching import MAX_RIGHT, Lesson, OnePassOptions
+from dst_jax.trackers.spans import Reader
+
+
+class OnePass:
+    streams: ClassVar[tuple[str, ...]] = (STREAM,)
+
+    def __init__(self, options: OnePassOptions, architecture: BertShape, tokenizer: Tokenizer):
+        self.options, self.architecture, self.tokenizer = options, architecture, tokenizer
+        self.blueprint = Blueprint(partial(network.Network, architecture))
+        self.counts: Counter[str] = Counter()
+        self._reader = Reader(tokenizer)
+        self._run = Runner(self._outputs)
+
+    def examples(self, history: History, labels: Sequence[State], rng: np.random.Generator) -> list[Example]:
+        lesson = Lesson(self.options, history, labels, rng, self.counts)
+        return list(lesson.examples(self._reader, self.architecture.positions))
+
+    def loss(self, weights: Weights, batch: Streams, mode: Mode) -> tuple[Array, Array]:
+        features = jax.tree.map(jnp.asarray, batch[STREAM])
+        return network.loss(self.blueprint.bind(weights)(features, mode), features)
+
+    def predict(self, weights: Weights, histories: Sequence[History]) -> list[State]:
+        scenes = [Scene.of(history, history.previous) for history in histories]
+        drafted = [self.sheets(scene) for scene in scenes]
+        examples = [Example({STREAM: sheet.features()}) for sheets in drafted for sheet in sheets]
+        outputs = iter(self._run(weights, examples))
+        return [
+            decide(scene, sheets, [next(outputs) for _ in sheets])
+            for scene, sheets in zip(scenes, drafted, strict=True)
+        ]
+
+    def sheets(self, scene: Scene) -> list[Sheet]:
+        schema, services = scene.history.schema, scene.history.services
+        names = dict.fromkeys([*services, *scene.listening])
+        questions = [(schema[name], slot) for name in names for slot in schema[name].slots]
+        return list(Drafter(scene, self._reader, self.architecture.positions).sheets(questions, services))
+
+    def _outputs(self, weights: Weights, features: Features) -> Features:
+        logits = self.blueprint.bind(weights)(features, Mode())
+        outputs = {"concerned": logits.concerned, "intent": logits.intent, "requested": logits.requested}
+        for head, pointed in (("update", logits.update), ("offer", logits.offer)):
+            outputs[head], outputs[f"{head}_probability"] = pointed.best(MAX_RIGHT)
+        return outputs
