@@ -9,11 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import gin
 import msgspec
 
+import gin
+from dst_jax import recipes
 from dst_jax.errors import UserError, suggest
-from dst_jax.experiment import Batching, Data, Experiment
+from dst_jax.experiment import Experiment
+from dst_jax.feeding import Batching, Data
 from dst_jax.files import read_bytes
 from dst_jax.networks.bert import BertShape
 from dst_jax.networks.t5 import T5Shape
@@ -56,12 +58,16 @@ def configure(files: Sequence[Path], overrides: Mapping[str, str]) -> tuple[Expe
     try:
         for path in files:
             _parse(read_bytes(path).decode(errors="replace"), path)
-        macros = set(re.findall(r"%(\w+)", gin.config_str()))
+        shipped = "".join(path.read_text("utf-8") for path in recipes.ROOT.glob("*/*.gin"))
+        macros = set(re.findall(r"%(\w+)", gin.config_str() + shipped))
         for name in set(re.findall(r"^(\w+) =", gin.config_str(), re.M)) - macros:
             raise UserError(f"{files[-1]} sets {name}, which nothing uses. {suggest(name, macros)}")
         for name, value in overrides.items():
             _override(name, value, macros)
-        return _CONSTRUCTORS["Experiment"](), gin.operative_config_str()
+        experiment, config = _CONSTRUCTORS["Experiment"](), gin.operative_config_str()
+        for name in overrides.keys() - set(re.findall(r"^([\w.]+) =", config, re.M)):
+            raise UserError(f"--gin.{name} would have no effect, because this recipe does not use it.")
+        return experiment, config
     except UserError as error:
         raise UserError(str(error).split("\n  In call to configurable")[0]) from None
     except (ValueError, TypeError) as error:

@@ -116,6 +116,10 @@ class Dialogue(Struct, gc=False):
         return [turn for turn in self.turns if turn.speaker == "user"]
 
     @property
+    def user_indices(self) -> list[int]:
+        return [index for index, turn in enumerate(self.turns) if turn.speaker == "user"]
+
+    @property
     def states(self) -> list[State]:
         return [turn.state or State() for turn in self.user_turns]
 

@@ -1,10 +1,8 @@
 """Joins a corpus, a tracker and the training loop into a run."""
 
-import dataclasses
 import hashlib
 import math
 import platform
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -12,52 +10,25 @@ from typing import Any
 
 import jax
 import msgspec
-import numpy as np
 
 from dst_jax import trackers
-from dst_jax.corpora import Corpus, Split, open_corpus
-from dst_jax.dialogue import Dialogue, State
+from dst_jax.bounds import Amount, Count, Positive
+from dst_jax.corpora import Split, open_corpus
 from dst_jax.evaluation import Condition, predict
+from dst_jax.feeding import Batching, Data
 from dst_jax.files import write_bytes
 from dst_jax.model import Model, load, model_folder
 from dst_jax.networks import pretrained
 from dst_jax.networks.layers import Shape
 from dst_jax.networks.weights import Weights
-from dst_jax.packing import Example
 from dst_jax.progress import say
 from dst_jax.results import fingerprint, score_split
-from dst_jax.schema import Schema
 from dst_jax.scoring import ALL, JOINT_GOAL
-from dst_jax.trackers.base import History, Options, Tracker, TurnTooLongError
+from dst_jax.trackers.base import Options, Tracker
 from dst_jax.training import loop, run_folder
-from dst_jax.training.batches import Batches
 from dst_jax.training.steps import Devices, Learning, Stepper
 
 LIBRARIES = ("dst-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "tokenizers")
-
-
-@dataclass(frozen=True)
-class Data:
-    corpus: str
-    variant: str | None = None
-    paraphrases: Sequence[str] = ()  # variants, such as SGD-X's, that share half of the train dialogues among them
-    dev_dialogues: int | None = None  # how many, evenly spaced, are scored during training; all by default
-
-    def train_splits(self, corpus: Corpus) -> Iterator[Split]:
-        """Paraphrases that the corpus lacks are passed over, so that a recipe works on any corpus."""
-        variants = [variant for variant in self.paraphrases if variant in corpus.variants]
-        split = corpus.split("train")
-        yield dataclasses.replace(split, dialogues=split.dialogues[::2]) if variants else split
-        for index, variant in enumerate(variants):
-            split = open_corpus(self.corpus, variant).read("train")
-            yield dataclasses.replace(split, dialogues=split.dialogues[2 * index + 1 :: 2 * len(variants)])
-
-
-@dataclass(frozen=True)
-class Batching:
-    batch_size: int = 8  # rows
-    row_length: int = 256
-    pack: bool = True  # several examples to a row
 
 
 @dataclass(frozen=True)
@@ -66,9 +37,9 @@ class Experiment:
     init: str  # a Hugging Face name or folder, or a trained model
     data: Data
     architecture: Shape | None = None  # if given, weights start at random and `init` supplies only the tokenizer
-    steps: int | None = None
-    epochs: float = 1.0  # used when `steps` is None
-    seed: int = 0
+    steps: Positive | None = None
+    epochs: Amount = 1.0  # used when `steps` is None
+    seed: Count = 0
     batching: Batching = field(default_factory=Batching)
     learning: Learning = field(default_factory=Learning)
     devices: Devices = field(default_factory=Devices)
@@ -79,11 +50,11 @@ class Experiment:
         run_folder.refuse_other_files(folder)
         corpus = open_corpus(self.data.corpus, self.data.variant)
         train = list(self.data.train_splits(corpus))
-        dev = _thinned(corpus.split("dev"), self.data.dev_dialogues) if "dev" in corpus.readers else None
+        dev = self.data.dev_split(corpus)
         tracker, given = self._initial_tracker()
-        batches = self._batches(tracker, train)
+        batches = self.batching.batches(tracker, train, self.seed)
         accumulate = self.learning.accumulate
-        steps = self.steps or math.ceil(self.epochs * batches.per_epoch / accumulate)
+        steps = self.steps or max(1, math.ceil(self.epochs * batches.per_epoch / accumulate))
         weights = tracker.blueprint.initialise(self.seed, given)
         identity = self._identity(tracker, given, train, dev)
         stepper = Stepper(
@@ -102,9 +73,7 @@ class Experiment:
         versions = {name: version(name) for name in LIBRARIES} | {"python": platform.python_version()}
         with run_folder.claim(folder, identity, versions):
             write_bytes(folder / "config.gin", config.encode())
-            say(
-                f"Training on {corpus.name} for {steps} steps, on {jax.device_count()} {jax.default_backend()} device(s)."
-            )
+            say(f"Training on {corpus.name}: {steps} steps, {jax.device_count()} {jax.default_backend()} device(s).")
             loop.train(folder, stepper, batches, selection, self.periods, steps=steps, accumulate=accumulate)
         for what, count in (+tracker.counts).items():
             say(f"{what}: {count}")
@@ -123,31 +92,11 @@ class Experiment:
         tracker.blueprint.check(given, self.init, prefix="backbone.")
         return tracker, given
 
-    def _batches(self, tracker: Tracker, splits: list[Split]) -> Batches[Any]:
-        items = []
-        for split in splits:
-            for dialogue in split.dialogues:
-                shared = (split.schema, dialogue.unlabelled(), dialogue.states)
-                ends = (index for index, turn in enumerate(dialogue.turns) if turn.speaker == "user")
-                items += [(shared, number, end) for number, end in enumerate(ends)]
-
-        def featurise(
-            item: tuple[tuple[Schema, Dialogue, list[State]], int, int], rng: np.random.Generator
-        ) -> list[Example]:
-            (schema, dialogue, states), number, end = item
-            try:
-                return tracker.examples(History.of(dialogue, schema, end, states[:number]), states[number:], rng)
-            except TurnTooLongError:
-                tracker.counts["turns too long to train on"] += 1
-                return []
-
-        return Batches(items, featurise, tracker.streams, seed=self.seed, **dataclasses.asdict(self.batching))
-
     def _identity(self, tracker: Tracker, given: Weights, train: list[Split], dev: Split | None) -> dict[str, Any]:
         """The number of steps is left out, so that a run can be extended."""
         digest = hashlib.sha256()
         for name in sorted(given):
-            digest.update(np.ascontiguousarray(given[name]))
+            digest.update(given[name].tobytes())
         return {
             "tracker": self.tracker,
             "architecture": tracker.architecture,
@@ -158,10 +107,3 @@ class Experiment:
             "batching": self.batching,
             "learning": msgspec.to_builtins(self.learning),
         }
-
-
-def _thinned(split: Split, count: int | None) -> Split:
-    if not count or count >= len(split.dialogues):
-        return split
-    chosen = np.linspace(0, len(split.dialogues) - 1, count).astype(int)
-    return dataclasses.replace(split, dialogues=[split.dialogues[index] for index in chosen])

@@ -3,8 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +18,13 @@ PARTIAL = ".partial"
 
 def cache_folder(name: str) -> Path:
     return Path(os.environ.get("DST_JAX_CACHE") or platformdirs.user_cache_dir("dst-jax"), name)
+
+
+def holds_only(folder: Path, names: Collection[str]) -> bool:
+    """Whether the folder is absent, or has nothing but the named files and their unfinished copies."""
+    if not folder.is_dir():
+        return not folder.exists()
+    return all(path.name.removesuffix(PARTIAL) in names for path in folder.iterdir())
 
 
 def read_bytes(path: Path) -> bytes:
@@ -60,22 +66,18 @@ def parse_json(data: bytes | msgspec.Raw, kind: type[T], place: str) -> T:
         raise UserError(f"{place}: {error}. It must be complete JSON in UTF-8.") from None
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the place of `path` once it is wholly on disk."""
+def write_bytes(path: Path, data: bytes) -> None:
+    """The old file stays until the new one is wholly on disk."""
     partial = path.with_name(path.name + PARTIAL)
     try:
-        yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
         partial.replace(path)
-    finally:
+    except OSError as error:
         partial.unlink(missing_ok=True)
-
-
-def write_bytes(path: Path, data: bytes) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(data)
+        raise UserError(f"{path} could not be written: {error.strerror}. Put that right and try again.") from None
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import jax
 import msgspec
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from dst_jax import trackers
 from dst_jax.corpora.schemas import read_schema
 from dst_jax.dialogue import Dialogue, State
 from dst_jax.errors import UserError
-from dst_jax.files import read_json, read_versioned, replacing, write_bytes, write_json
+from dst_jax.files import read_json, read_versioned, write_bytes, write_json
 from dst_jax.networks.pretrained import Architecture, load_tokenizer, read_safetensors
 from dst_jax.networks.weights import Weights
 from dst_jax.schema import Schema
@@ -52,11 +52,10 @@ class Model:
         folder.mkdir(exist_ok=True)
         write_bytes(folder / TOKENIZER, tracker.tokenizer.to_str().encode())
         write_json(folder / SCHEMA, list(self.schema.values()))
-        with replacing(folder / WEIGHTS) as partial:
-            save_file(jax.device_get(self.weights), partial)
+        write_bytes(folder / WEIGHTS, save(jax.device_get(self.weights)))
         write_json(
             folder / CONFIG, Config(FORMAT_VERSION, tracker.options, tracker.architecture, _vocabulary_hash(tracker))
-        )  # type: ignore[arg-type]
+        )
 
 
 def model_folder(path: str | Path) -> Path | None:

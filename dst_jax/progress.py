@@ -14,7 +14,7 @@ def say(message: str) -> None:
 
 
 class Bar:
-    def __init__(self, bar: tqdm):
+    def __init__(self, bar: tqdm) -> None:
         self._bar = bar
 
     def advance(self, count: int) -> None:
@@ -28,6 +28,13 @@ class Bar:
 def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Bar]:
     interval = 0.2 if sys.stderr.isatty() else LOG_INTERVAL
     with tqdm(
-        desc=title, total=total, initial=done, leave=False, mininterval=interval, maxinterval=interval, smoothing=0.05
+        desc=title,
+        total=total,
+        initial=done,
+        leave=False,
+        mininterval=interval,
+        maxinterval=interval,
+        miniters=1,
+        smoothing=0.3,
     ) as bar:
         yield Bar(bar)

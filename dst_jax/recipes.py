@@ -5,11 +5,12 @@ from pathlib import Path
 
 from dst_jax.errors import UserError, suggest
 
-FOLDER = Path(__file__).with_name("gin") / "recipes"
+ROOT = Path(__file__).with_name("gin")
 
 
 def shipped() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(FOLDER.glob("*.gin"))}
+    """Whole recipes, then the overlays that can follow one."""
+    return {path.stem: path for kind in ("recipes", "overlays") for path in sorted((ROOT / kind).glob("*.gin"))}
 
 
 def describe(path: Path) -> dict[str, str]:

@@ -157,7 +157,8 @@ def _respell(texts: tuple[str, ...], slot: Slot) -> tuple[str, ...]:
 def _texts(label: Label | dict[str, Label]) -> tuple[str, ...]:
     if isinstance(label, dict):
         raise ValueError(f"{label} stands where a value belongs; write a string or a list of alternatives")
-    return tuple(map(str, label if isinstance(label, list) else [] if label is None else [label]))
+    scalars = label if isinstance(label, list) else [] if label is None else [label]
+    return tuple(str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in scalars)  # pandas writes 4.0
 
 
 def _known(name: str, names: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ from dst_jax.corpora import sgd
 from dst_jax.corpora.corpus import Readers, Split
 from dst_jax.corpora.schemas import read_schema
 from dst_jax.dialogue import Dialogue
+from dst_jax.schema import Intent, Schema, Service
 
 
 def recognises(folder: Path) -> bool:
@@ -21,7 +22,16 @@ def readers(folder: Path) -> Readers:
 
 def _read(folder: Path, name: str) -> Split:
     dialogues = sgd.read_dialogues(sorted((folder / name).glob(sgd.FILES)))
-    return Split(read_schema(folder / "schema.json"), list(map(_without_hints, dialogues)))
+    schema = Schema.of(map(_with_search_intent, read_schema(folder / "schema.json").values()))
+    return Split(schema, list(map(_without_hints, dialogues)))
+
+
+def _with_search_intent(service: Service) -> Service:
+    """The labels use `find_<service>` even where the schema lacks it, as for taxis."""
+    name = f"find_{service.name}"
+    if any(intent.name == name for intent in service.intents):
+        return service
+    return replace(service, intents=(*service.intents, Intent(name, f"search for a {service.name}")))
 
 
 def _without_hints(dialogue: Dialogue) -> Dialogue:

@@ -7,7 +7,7 @@ from dst_jax.corpora import jsonl, sgd
 from dst_jax.corpora.corpus import Split, label_faults
 from dst_jax.dialogue import Dialogue, State
 from dst_jax.errors import UserError
-from dst_jax.files import PARTIAL, write_bytes
+from dst_jax.files import holds_only, write_bytes
 
 SGD_FILE, JSONL_FILE = "predictions.json", "predictions.jsonl"
 OFFICIAL_OUTPUT = "dialogues_and_metrics.json"  # which the official scorer leaves among the predictions
@@ -15,10 +15,7 @@ OFFICIAL_OUTPUT = "dialogues_and_metrics.json"  # which the official scorer leav
 
 def check_destination(folder: Path) -> None:
     """Scorers read every file in the folder, so it may hold nothing but earlier predictions, which are replaced."""
-    ours = (SGD_FILE, JSONL_FILE, OFFICIAL_OUTPUT)
-    if folder.exists() and (
-        not folder.is_dir() or any(p.name.removesuffix(PARTIAL) not in ours for p in folder.iterdir())
-    ):
+    if not holds_only(folder, (SGD_FILE, JSONL_FILE, OFFICIAL_OUTPUT)):
         raise UserError(f"{folder} holds other files. Choose a new or empty folder for the predictions.")
 
 
@@ -47,7 +44,8 @@ def read_predictions(path: Path, split: Split) -> list[list[State]]:
     whole = f"{split.corpus}'s {split.name} split"
     if missing := [name for name in wanted if name not in found]:
         raise UserError(
-            f"{path} lacks {len(missing)} of the {len(wanted)} dialogues of {whole}, such as {missing[0]}. Predict them all."
+            f"{path} lacks {len(missing)} of the {len(wanted)} dialogues of {whole}, such as {missing[0]}. "
+            "Predict them all."
         )
     if extra := [dialogue for name, dialogue in found.items() if name not in wanted]:
         raise UserError(
@@ -73,9 +71,7 @@ def _states(predicted: Dialogue, gold: Dialogue, split: Split) -> list[State]:
     for number, (turn, gold_turn) in enumerate(zip(predicted.user_turns, gold.user_turns, strict=True), 1):
         place = f"{predicted.place}, user turn {number}"
         if turn.text.split() != gold_turn.text.split():
-            raise UserError(
-                f"{place}: the text is not the corpus's {gold_turn.text!r}. Check the order of turns and --variant."
-            )
+            raise UserError(f"{place}: the text is not the corpus's {gold_turn.text!r}. Check the turns and --variant.")
         if turn.services is not None and (absent := set(gold_turn.services or ()) - set(turn.services)):
             raise UserError(f"{place} has no frame for {min(absent)}. Add one, even if it is empty.")
     return predicted.states

@@ -15,7 +15,7 @@ from dst_jax.schema import Schema
 class Renaming:
     """Names that the original schema lacks pass through, as the `count` of an act does."""
 
-    def __init__(self, original: Schema, variant: Schema):
+    def __init__(self, original: Schema, variant: Schema) -> None:
         pairs = list(zip(original.values(), variant.values(), strict=True))
         self.services = {old.name: new.name for old, new in pairs}
         self.slots = {

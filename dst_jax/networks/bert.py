@@ -13,7 +13,7 @@ class BertShape(Shape, frozen=True, kw_only=True, tag="bert"):
 
 
 class Layer(nnx.Module):
-    def __init__(self, shape: BertShape, rngs: nnx.Rngs):
+    def __init__(self, shape: BertShape, rngs: nnx.Rngs) -> None:
         self.attention = Attention(shape, rngs, bias=True, scaled=True)
         self.attention_norm = Norm(shape, centred=True)
         self.mlp = FeedForward(shape, rngs, bias=True)
@@ -25,7 +25,7 @@ class Layer(nnx.Module):
 
 
 class Bert(nnx.Module):
-    def __init__(self, shape: BertShape, rngs: nnx.Rngs):
+    def __init__(self, shape: BertShape, rngs: nnx.Rngs) -> None:
         self.embedding = parameter(rngs, 0.02, vocab=shape.vocabulary, embed=shape.width)
         self.position_embedding = parameter(rngs, 0.02, positions=shape.positions, embed=shape.width)
         self.type_embedding = parameter(rngs, 0.02, types=shape.token_types, embed=shape.width)

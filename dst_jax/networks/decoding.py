@@ -79,7 +79,7 @@ def decode(
 class Generator:
     """Decodes any number of inputs in few compiled shapes, with a cache no longer than the outputs need."""
 
-    def __init__(self, network: Callable[[Weights], T5], beams: int, max_length: int):
+    def __init__(self, network: Callable[[Weights], T5], beams: int, max_length: int) -> None:
         self._max_length = max_length
         self._decode = jax.jit(
             lambda weights, inputs, segments, limit: decode(network(weights), inputs, segments, beams, limit),

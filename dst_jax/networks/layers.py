@@ -76,7 +76,7 @@ def same_segment(queries: Int[Array, "batch query"], keys: Int[Array, "batch key
 class Dense(nnx.Module):
     """`Dense(rngs, embed=512, mlp=2048)` maps the first named axis to the second."""
 
-    def __init__(self, rngs: nnx.Rngs, *, bias: bool = True, gain: float = 1.0, **axes: int):
+    def __init__(self, rngs: nnx.Rngs, *, bias: bool = True, gain: float = 1.0, **axes: int) -> None:
         (_, inputs), (output_axis, outputs) = axes.items()
         self.kernel = parameter(rngs, gain * inputs**-0.5, **axes)
         self.bias = nnx.Param(jnp.zeros(outputs), axes=(output_axis,)) if bias else None
@@ -91,7 +91,7 @@ class Dense(nnx.Module):
 class Norm(nnx.Module):
     """Layer normalisation if `centred`, else root-mean-square normalisation."""
 
-    def __init__(self, shape: Shape, *, centred: bool):
+    def __init__(self, shape: Shape, *, centred: bool) -> None:
         self.epsilon = shape.epsilon
         self.scale = nnx.Param(jnp.ones(shape.width), axes=("embed",))
         self.bias = nnx.Param(jnp.zeros(shape.width), axes=("embed",)) if centred else None
@@ -112,7 +112,7 @@ class Memory(NamedTuple):
 
 
 class Attention(nnx.Module):
-    def __init__(self, shape: Shape, rngs: nnx.Rngs, *, bias: bool, scaled: bool):
+    def __init__(self, shape: Shape, rngs: nnx.Rngs, *, bias: bool, scaled: bool) -> None:
         self.heads = shape.heads
         scale, joined = shape.head_width**-0.5, shape.heads * shape.head_width
         self.scale = scale if scaled else 1.0
@@ -142,7 +142,7 @@ class Attention(nnx.Module):
 
 
 class FeedForward(nnx.Module):
-    def __init__(self, shape: Shape, rngs: nnx.Rngs, *, bias: bool):
+    def __init__(self, shape: Shape, rngs: nnx.Rngs, *, bias: bool) -> None:
         self.activation = shape.activation
         self.up = Dense(rngs, bias=bias, embed=shape.width, mlp=shape.hidden_width)
         self.linear = Dense(rngs, bias=bias, embed=shape.width, mlp=shape.hidden_width) if shape.gated else None

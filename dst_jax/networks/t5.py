@@ -36,7 +36,7 @@ class T5Shape(Shape, frozen=True, kw_only=True, tag="t5"):
 class RelativeBias(nnx.Module):
     """A learned attention bias for each bucket of distance: exact when near, logarithmic when far."""
 
-    def __init__(self, shape: T5Shape, rngs: nnx.Rngs, *, causal: bool):
+    def __init__(self, shape: T5Shape, rngs: nnx.Rngs, *, causal: bool) -> None:
         self.causal, self.reach = causal, shape.max_distance
         self.table = parameter(rngs, shape.width**-0.5, buckets=shape.distance_buckets, heads=shape.heads)
 
@@ -56,7 +56,7 @@ class RelativeBias(nnx.Module):
 
 
 class EncoderLayer(nnx.Module):
-    def __init__(self, shape: T5Shape, rngs: nnx.Rngs):
+    def __init__(self, shape: T5Shape, rngs: nnx.Rngs) -> None:
         self.attention_norm = Norm(shape, centred=False)
         self.attention = Attention(shape, rngs, bias=False, scaled=False)
         self.mlp_norm = Norm(shape, centred=False)
@@ -69,7 +69,7 @@ class EncoderLayer(nnx.Module):
 
 
 class DecoderLayer(nnx.Module):
-    def __init__(self, shape: T5Shape, rngs: nnx.Rngs):
+    def __init__(self, shape: T5Shape, rngs: nnx.Rngs) -> None:
         self.attention_norm = Norm(shape, centred=False)
         self.attention = Attention(shape, rngs, bias=False, scaled=False)
         self.cross_norm = Norm(shape, centred=False)
@@ -100,7 +100,7 @@ class Cache(NamedTuple):
 class T5(nnx.Module):
     """Rows may be packed: a token attends only within its segment."""
 
-    def __init__(self, shape: T5Shape, rngs: nnx.Rngs):
+    def __init__(self, shape: T5Shape, rngs: nnx.Rngs) -> None:
         self.embedding = parameter(rngs, 1.0, vocab=shape.vocabulary, embed=shape.width)
         self.encoder_bias = RelativeBias(shape, rngs, causal=False)
         self.encoder = nnx.List(EncoderLayer(shape, rngs) for _ in range(shape.layers))

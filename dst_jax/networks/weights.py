@@ -15,7 +15,7 @@ Module = TypeVar("Module", bound=nnx.Module)
 class Blueprint(Generic[Module]):
     """A network without its weights."""
 
-    def __init__(self, build: Callable[[nnx.Rngs], Module]):
+    def __init__(self, build: Callable[[nnx.Rngs], Module]) -> None:
         self._build = build
         self._graph, state = nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
         self._structure = jax.tree.structure(state)

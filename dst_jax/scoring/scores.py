@@ -33,7 +33,7 @@ class Scores:
 
 
 class _Tally:
-    def __init__(self, schema: Schema, protocol: Protocol, seen: Collection[str] | None):
+    def __init__(self, schema: Schema, protocol: Protocol, seen: Collection[str] | None) -> None:
         self.schema, self.protocol = schema, protocol
         self.groups_of = {
             name: list(dict.fromkeys([ALL, SEEN if seen is None or name in seen else UNSEEN, name.split("_")[0], name]))

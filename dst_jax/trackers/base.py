@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 from dst_jax.dialogue import Dialogue, State, Turn
 from dst_jax.errors import UserError
-from dst_jax.networks.layers import Mode, Shape
+from dst_jax.networks.layers import Mode
 from dst_jax.networks.weights import Blueprint, Weights
 from dst_jax.packing import Example, Streams
 from dst_jax.schema import Schema
@@ -52,7 +52,7 @@ class History:
 
 
 class TurnTooLongError(UserError):
-    def __init__(self, history: History, length: int, limit: int):
+    def __init__(self, history: History, length: int, limit: int) -> None:
         super().__init__(
             f"{history.place}: the utterance has {length} tokens, and this tracker reads {limit}. "
             "Split it into shorter turns."
@@ -68,7 +68,7 @@ class Tracker(Protocol):
 
     streams: ClassVar[tuple[str, ...]]  # of its examples; the first sets the length of a row
     options: Any
-    architecture: Shape
+    architecture: Any
     tokenizer: Tokenizer
     blueprint: Blueprint[Any]
     counts: Counter[str]  # of whatever it had to skip or repair

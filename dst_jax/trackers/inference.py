@@ -18,7 +18,7 @@ Outputs = dict[str, np.ndarray]
 
 
 class Runner:
-    def __init__(self, apply: Callable[[Weights, Features], Features]):
+    def __init__(self, apply: Callable[[Weights, Features], Features]) -> None:
         """`apply` returns arrays with one entry for each position of the batch."""
         self._apply = jax.jit(apply)
 

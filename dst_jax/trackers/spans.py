@@ -50,11 +50,12 @@ def _pattern(value: str) -> re.Pattern[str]:
 class Reader:
     """A caching tokenizer."""
 
-    def __init__(self, tokenizer: Tokenizer):
+    def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
-        self.start, self.separator = tokenizer.token_to_id("[CLS]"), tokenizer.token_to_id("[SEP]")
-        if self.start is None or self.separator is None:
+        start, separator = tokenizer.token_to_id("[CLS]"), tokenizer.token_to_id("[SEP]")
+        if start is None or separator is None:
             raise UserError("The tokenizer has no [CLS] or [SEP]. Use the tokenizer.json of a BERT model.")
+        self.start, self.separator = start, separator
         self.text = lru_cache(maxsize=1 << 14)(self._text)
         self.name = lru_cache(maxsize=1 << 14)(lambda name: self._text(words(name)).tokens)
 

@@ -1,6 +1,7 @@
 """Runs a tracker through whole dialogues, feeding it its own earlier states."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 from dst_jax.dialogue import Dialogue, State
 from dst_jax.errors import UserError, suggest
@@ -21,10 +22,10 @@ def track(
     """A state for each user turn. Labels are removed here, so no tracker can see one."""
     dialogues = [dialogue.unlabelled() for dialogue in dialogues]
     for dialogue in dialogues:
-        for name in (name for named in (dialogue, *dialogue.turns) for name in named.services or ()):
+        for name in chain(dialogue.services or (), *(turn.services or () for turn in dialogue.turns)):
             if name not in schema:
                 raise UserError(f"{dialogue.place}: the schema has no service {name!r}. {suggest(name, schema)}")
-    ends = [[index for index, turn in enumerate(d.turns) if turn.speaker == "user"] for d in dialogues]
+    ends = [dialogue.user_indices for dialogue in dialogues]
     states: list[list[State]] = [[] for _ in dialogues]
     for start in range(0, len(dialogues), DIALOGUES_AT_ONCE):
         group = range(start, min(start + DIALOGUES_AT_ONCE, len(dialogues)))

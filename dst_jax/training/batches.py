@@ -31,9 +31,9 @@ class Batches(Generic[Item]):
         row_length: int,
         pack: bool,
         seed: int,
-    ):
+    ) -> None:
         self._featurise, self._batch_size, self._pack, self._seed = featurise, batch_size, pack, seed
-        self._items = grain.MapDataset.source(items).shuffle(seed).repeat()  # type: ignore[arg-type]
+        self._items = grain.MapDataset.source(items).shuffle(seed).repeat()
         sample = self._examples(0, SAMPLE_SIZE)
         if not sample:
             raise UserError("None of the training turns could be used. `dst-jax data` shows what the corpus holds.")

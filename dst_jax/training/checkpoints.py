@@ -16,7 +16,7 @@ KEPT = 2
 class Checkpoints:
     """Orbax writes beside a checkpoint's final name and then renames, so a folder named by a step is whole."""
 
-    def __init__(self, folder: Path):
+    def __init__(self, folder: Path) -> None:
         self._folder = folder.absolute()
         self._checkpointer = ocp.Checkpointer(ocp.CompositeCheckpointHandler())
 

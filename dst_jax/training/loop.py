@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from dst_jax.bounds import Count
 from dst_jax.errors import UserError
 from dst_jax.networks.weights import Weights
 from dst_jax.progress import progress_bar, say
@@ -24,9 +25,9 @@ from dst_jax.training.steps import Stepper
 class Periods:
     """In steps. Each is also done at the last step, and a period of 0 means only then."""
 
-    log: int = 10
-    evaluate: int = 1000
-    checkpoint: int = 200
+    log: Count = 10
+    evaluate: Count = 1000
+    checkpoint: Count = 200
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dst_jax.files import write_bytes
 class MetricsLog:
     """Opens at a checkpoint's step and forgets later records, which the resumed run will write again."""
 
-    def __init__(self, folder: Path, step: int):
+    def __init__(self, folder: Path, step: int) -> None:
         self._path = folder / "metrics.jsonl"
         lines = self._path.read_bytes().splitlines(keepends=True) if self._path.exists() else []
         kept = [line for line in lines if line.endswith(b"\n") and json.loads(line)["step"] <= step]

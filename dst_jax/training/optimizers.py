@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
+from dst_jax.bounds import Amount, Count, Share
+
 
 class Optimizer(Protocol):
     def schedule(self, steps: int) -> optax.Schedule: ...
@@ -18,15 +20,15 @@ class Optimizer(Protocol):
 class Adafactor:
     """Linear warm-up, then inverse-square-root decay. The rate is relative to each weight's own scale."""
 
-    learning_rate: float = 0.01
-    warmup_steps: int = 1000
+    learning_rate: Amount = 0.01
+    warmup_steps: Count = 1000
 
     def schedule(self, steps: int) -> optax.Schedule:
         def rate(step: Array) -> Array:
             progress = (step + 1) / max(self.warmup_steps, 1)
             return self.learning_rate * jnp.minimum(progress, progress**-0.5)
 
-        return rate  # type: ignore[return-value]
+        return rate
 
     def build(self, steps: int) -> optax.GradientTransformation:
         return optax.adafactor(self.schedule(steps))
@@ -36,18 +38,18 @@ class Adafactor:
 class AdamW:
     """Linear warm-up, then linear decay to zero. Weights outside the backbone learn `head_factor` times as fast."""
 
-    learning_rate: float = 1e-4
-    warmup_fraction: float = 0.05
-    weight_decay: float = 0.01
-    head_factor: float = 1.0
-    max_gradient_norm: float = 1.0
+    learning_rate: Amount = 1e-4
+    warmup_fraction: Share = 0.05
+    weight_decay: Amount = 0.01
+    head_factor: Amount = 1.0
+    max_gradient_norm: Amount = 1.0
 
     def schedule(self, steps: int) -> optax.Schedule:
         def rate(step: Array) -> Array:
             warmup = max(self.warmup_fraction * steps, 1)
             return self.learning_rate * jnp.minimum((step + 1) / warmup, (steps - step) / max(steps - warmup + 1, 1))
 
-        return rate  # type: ignore[return-value]
+        return rate
 
     def build(self, steps: int) -> optax.GradientTransformation:
         return optax.chain(

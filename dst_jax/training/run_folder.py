@@ -9,7 +9,7 @@ import filelock
 import msgspec
 
 from dst_jax.errors import UserError
-from dst_jax.files import PARTIAL, read_versioned, write_json
+from dst_jax.files import holds_only, read_versioned, write_json
 
 FORMAT_VERSION = 1
 RECORD, LOCK = "run.json", ".lock"
@@ -39,9 +39,8 @@ def claim(folder: Path, identity: dict[str, Any], versions: dict[str, str]) -> I
 
 
 def refuse_other_files(folder: Path) -> None:
-    if folder.exists() and not (folder / RECORD).exists():
-        if not folder.is_dir() or any(path.name not in (LOCK, RECORD + PARTIAL) for path in folder.iterdir()):
-            raise UserError(f"{folder} holds files that are not a run. Choose a new or empty folder for --out.")
+    if not (folder / RECORD).exists() and not holds_only(folder, (LOCK, RECORD)):
+        raise UserError(f"{folder} holds files that are not a run. Choose a new or empty folder for --out.")
 
 
 def _refuse_other_run(folder: Path, stored: Record, wanted: Record) -> None:

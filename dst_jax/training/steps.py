@@ -11,6 +11,7 @@ import optax
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
+from dst_jax.bounds import PartShare, Positive
 from dst_jax.networks.layers import Mode
 from dst_jax.networks.weights import Weights
 from dst_jax.packing import Streams
@@ -25,11 +26,11 @@ class Learning:
     """How batches change the weights."""
 
     optimizer: Optimizer = field(default_factory=Adafactor)
-    accumulate: int = 1  # batches to a step
-    dropout: float = 0.0
+    accumulate: Positive = 1  # batches to a step
+    dropout: PartShare = 0.0
     dtype: str = "float32"  # of activations; weights stay in float32
     frozen: Sequence[str] = ()  # regular expressions for whole weight names
-    average_decay: float = 0.0  # if set, a moving average of the weights is what is evaluated and kept
+    average_decay: PartShare = 0.0  # if set, a moving average of the weights is what is evaluated and kept
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Stepper:
         *,
         steps: int,
         seed: int,
-    ):
+    ) -> None:
         Mode(learning.dtype)  # refuses an unusable dtype now
         self._loss, self._learning, self._remat, self._seed = loss, learning, devices.remat, seed
         self._optimizer = learning.optimizer.build(steps)

@@ -7,28 +7,31 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
+from dst_jax.bounds import Amount, SomeShare
 from dst_jax.dialogue import Frame
 from dst_jax.errors import UserError
 from dst_jax.packing import Example
 from dst_jax.schema import DONTCARE, NO_INTENT, Service, Slot
 from dst_jax.trackers.base import History, Options, TurnTooLongError
+from dst_jax.trackers.golomb.hints import hint_features
 from dst_jax.trackers.inference import STREAM
 from dst_jax.trackers.spans import Reader, Text, words
 
-Probability = Annotated[float, Meta(gt=0, le=1)]
 MAX_QUESTION = 64  # tokens
 
 
 class GolombOptions(Options, frozen=True, kw_only=True, tag="golomb"):
     max_hist_len: Annotated[int, Meta(ge=MAX_QUESTION + 8)] = 250
     max_intent_len: Annotated[int, Meta(ge=2)] = 50
-    cat_neg_sampling_prob: Probability = 0.1
-    noncat_neg_sampling_prob: Probability = 0.2
+    cat_neg_sampling_prob: SomeShare = 0.1
+    noncat_neg_sampling_prob: SomeShare = 0.2
     descriptions: bool = True  # otherwise the question has only the slot's and the service's names
     values_from: Literal["markers", "cls"] = "markers"
     intents_from: Literal["markers", "cls", "nowhere"] = "markers"
     max_cls_choices: Annotated[int, Meta(ge=2)] = 32  # of a head on [CLS], NONE included
-    prior_correction: Annotated[float, Meta(ge=0)] = 0.0  # beyond the paper: 1 undoes the gate's sampling bias
+    # Beyond the paper:
+    hints: bool = False  # see hints.py
+    prior_correction: Amount = 0.0  # 1 undoes the bias that negative sampling gives the gate
 
     def sampling(self, slot: Slot) -> float:
         return self.cat_neg_sampling_prob if slot.is_categorical else self.noncat_neg_sampling_prob
@@ -76,11 +79,10 @@ class Question:
             labels[f"{name}_label"][0] = label
         return Example({STREAM: self.features | labels}, "categorical" if self.slot.is_categorical else "free-form")
 
-    def answer(self, before: Frame, gold: Frame) -> Answer | None:
-        """The gold answer, or None if the slot's new value is one that the heads cannot give."""
+    def answer(self, gold: Frame, values: tuple[str, ...]) -> Answer | None:
+        """The gold answer, given the slot's new `values` if it has any; None if the heads cannot give one of them."""
         name, intents = self.slot.name, [NO_INTENT, *(intent.name for intent in self.service.intents)]
         rest = {"requested": int(name in gold.requested_slots), "intent": intents.index(gold.active_intent)}
-        values = update(before, gold, name)
         if not values or values[0] == DONTCARE:
             return Answer(Gate.DONTCARE if values else Gate.NONE, **rest)
         if self.slot.is_categorical:
@@ -103,16 +105,10 @@ class Question:
         return None
 
 
-def update(before: Frame, gold: Frame, slot: str) -> tuple[str, ...]:
-    """The slot's gold values if this turn changes it. Another spelling of the old value is no change."""
-    values = gold.slot_values.get(slot, ())
-    return () if set(values) & set(before.slot_values.get(slot, ())) else values
-
-
 class Questioner:
     """Lays out `[CLS] question [SEP] context [SEP]`, the intents and the values at the paper's padded positions."""
 
-    def __init__(self, options: GolombOptions, reader: Reader, max_positions: int):
+    def __init__(self, options: GolombOptions, reader: Reader, max_positions: int) -> None:
         self._options, self._reader, self._max_positions = options, reader, max_positions
         if options.max_hist_len + options.max_intent_len >= max_positions:
             raise UserError(
@@ -121,7 +117,8 @@ class Questioner:
 
     def ask(self, history: History, service: Service, slot: Slot) -> Question:
         options, reader = self._options, self._reader
-        question = self._describe(slot.name, slot.description) + self._describe(service.name, service.description)
+        about_slot = self._describe(slot.name, slot.description)[:MAX_QUESTION]
+        question = about_slot + self._describe(service.name, service.description)
         tokens = [reader.start, *question[:MAX_QUESTION], reader.separator]
         roles = [Role.CLS] + [Role.OTHER] * (len(tokens) - 1)
         question_length, context = len(tokens), []
@@ -164,6 +161,11 @@ class Questioner:
                 self._count(len(slot.possible_values) * slot.is_categorical, options.values_from, slot.name),
             ),
         }
+        if options.hints:
+            markers = [at for at, role in enumerate(roles) if role in (Role.INTENT, Role.VALUE)]
+            listed = [at for at in markers if roles[at] == Role.VALUE][1:]
+            values_at = dict(zip(listed, slot.possible_values, strict=False))
+            features |= hint_features(tokens, len(about_slot), context, markers, values_at)
         return Question(service, slot, {name: np.asarray(x, np.int32) for name, x in features.items()}, context)
 
     def _count(self, choices: int, head: str, owner: str) -> int:

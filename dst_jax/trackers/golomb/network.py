@@ -8,18 +8,20 @@ from jaxtyping import Array
 from dst_jax.networks.bert import Bert, BertShape
 from dst_jax.networks.layers import MASKED, Dense, Mode, parameter, same_segment
 from dst_jax.trackers.golomb.features import Gate, GolombOptions, Role
+from dst_jax.trackers.golomb.hints import Hints
 from dst_jax.trackers.inference import Features
 
 
 class Network(nnx.Module):
     """Every head is applied at every position; its logits are read only where the paper reads them."""
 
-    def __init__(self, options: GolombOptions, architecture: BertShape, rngs: nnx.Rngs):
+    def __init__(self, options: GolombOptions, architecture: BertShape, rngs: nnx.Rngs) -> None:
         def head(outputs: int) -> Dense:
             return Dense(rngs, gain=0.2, embed=architecture.width, classes=outputs)
 
         self.backbone = Bert(architecture, rngs)
         self.markers = parameter(rngs, 0.02, markers=2, embed=architecture.width)  # [int] and [pv]
+        self.hints = Hints(architecture.width, rngs) if options.hints else None
         self.gate, self.requested, self.start, self.end = head(len(Gate)), head(2), head(1), head(1)
         self.intent = head(options.max_cls_choices if options.intents_from == "cls" else 1)
         self.value = head(options.max_cls_choices if options.values_from == "cls" else 1)
@@ -29,6 +31,8 @@ class Network(nnx.Module):
         words = self.backbone.embed(features["tokens"])
         for marker, role in zip(self.markers[...], (Role.INTENT, Role.VALUE), strict=True):
             words = jnp.where((roles == role)[..., None], marker, words)
+        if self.hints is not None:
+            words += self.hints(words, features)
         x = self.backbone(words, features["positions"], features["types"], same_segment(segments, segments), mode)
         return {name: getattr(self, name)(x) for name in ("gate", "requested", "intent", "value", "start", "end")}
 

@@ -20,7 +20,8 @@ from dst_jax.packing import Example, Streams
 from dst_jax.schema import NO_INTENT
 from dst_jax.trackers.base import History
 from dst_jax.trackers.golomb import network
-from dst_jax.trackers.golomb.features import Answer, Gate, GolombOptions, Question, Questioner, Role, update
+from dst_jax.trackers.golomb.features import Answer, Gate, GolombOptions, Question, Questioner, Role
+from dst_jax.trackers.golomb.updates import update
 from dst_jax.trackers.inference import STREAM, Outputs, Runner
 from dst_jax.trackers.spans import MAX_SPAN, Reader
 
@@ -30,7 +31,7 @@ TURNS_AT_ONCE = 128
 class Golomb:
     streams: ClassVar[tuple[str, ...]] = (STREAM,)
 
-    def __init__(self, options: GolombOptions, architecture: BertShape, tokenizer: Tokenizer):
+    def __init__(self, options: GolombOptions, architecture: BertShape, tokenizer: Tokenizer) -> None:
         self.options, self.architecture, self.tokenizer = options, architecture, tokenizer
         self.blueprint = Blueprint(partial(network.Network, options, architecture))
         self.counts: Counter[str] = Counter()
@@ -40,15 +41,19 @@ class Golomb:
     def examples(self, history: History, labels: Sequence[State], rng: np.random.Generator) -> list[Example]:
         examples = []
         for name in history.services:
-            service, before, gold = history.schema[name], history.previous.frame(name), labels[0].frame(name)
+            service, gold = history.schema[name], labels[0].frame(name)
             for slot in service.slots:
-                positive = update(before, gold, slot.name) or slot.name in gold.requested_slots
-                if positive or rng.random() < self.options.sampling(slot):
-                    question = self._questioner.ask(history, service, slot)
-                    if answer := question.answer(before, gold):
-                        examples.append(question.example(answer))
-                    else:
-                        self.counts["updates skipped, their value being out of reach"] += 1
+                values, requested = update(history, name, slot, gold), slot.name in gold.requested_slots
+                sampled = rng.random() < self.options.sampling(slot)
+                if not (values or requested or sampled):
+                    continue
+                question = self._questioner.ask(history, service, slot)
+                if answer := question.answer(gold, values):
+                    examples.append(question.example(answer))
+                elif history.previous.frame(name).value(slot.name) not in values:
+                    self.counts["updates skipped, their value being out of reach"] += 1
+                elif requested or sampled:  # the value is still out of reach, and this turn does not touch it
+                    examples.append(question.example(question.answer(gold, ())))
         return examples
 
     def loss(self, weights: Weights, batch: Streams, mode: Mode) -> tuple[Array, Array]:

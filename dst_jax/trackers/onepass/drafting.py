@@ -6,8 +6,8 @@ from functools import lru_cache
 from dst_jax.dialogue import Act, Frame, Speaker
 from dst_jax.schema import DONTCARE, Service, Slot
 from dst_jax.trackers.base import TurnTooLongError
+from dst_jax.trackers.mentions import ValueIndex, plain
 from dst_jax.trackers.onepass.codes import Fact, Kind
-from dst_jax.trackers.onepass.mentions import ValueIndex, plain
 from dst_jax.trackers.onepass.scene import Scene
 from dst_jax.trackers.onepass.sheet import MAX_PARENTS, Asked, Position, Sheet, Utterance
 from dst_jax.trackers.spans import Reader, Text
@@ -50,7 +50,7 @@ def _schema_facts(service: Service, name: str, active_intent: str) -> int:
 class Drafter:
     """Elements never attend to their siblings, so neither their order nor the sheet they fall on matters."""
 
-    def __init__(self, scene: Scene, reader: Reader, max_positions: int):
+    def __init__(self, scene: Scene, reader: Reader, max_positions: int) -> None:
         self._scene, self._reader, self._max_positions = scene, reader, max_positions
         self._text = scene.history.turns[-1].text
         self._said, self._system_said = plain(self._text), plain(scene.system_text)
@@ -105,7 +105,7 @@ class Drafter:
         return sheet
 
     def _act_words(self) -> list[int]:
-        """Each act's name, with the intents that it offers or the slots that it asks for. Values reach slots as facts."""
+        """Each act's name, with the intents that it offers or the slots that it asks for, and no values."""
         objects: dict[str, list[str]] = {}
         for act in self._scene.acts:
             objects.setdefault(act.act, []).extend(act.values if act.about_intent else [] if act.values else [act.slot])

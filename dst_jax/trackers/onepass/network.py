@@ -25,7 +25,7 @@ class Logits(NamedTuple):
 class Words(nnx.Module):
     """Pools each position's bags of words into the one vector that the encoder reads."""
 
-    def __init__(self, width: int, rngs: nnx.Rngs):
+    def __init__(self, width: int, rngs: nnx.Rngs) -> None:
         self.salience = Dense(rngs, gain=0.0, embed=width, classes=1)
         self.held = Dense(rngs, bias=False, gain=0.2, embed=width, features=width)
         self.acts = Dense(rngs, bias=False, gain=0.4, embed=width, features=width)
@@ -47,7 +47,7 @@ class Words(nnx.Module):
 
 
 class Network(nnx.Module):
-    def __init__(self, architecture: BertShape, rngs: nnx.Rngs):
+    def __init__(self, architecture: BertShape, rngs: nnx.Rngs) -> None:
         width, facts = architecture.width, len(Kind) * len(Fact)
         self.backbone = Bert(architecture, rngs)
         self.words = Words(width, rngs)

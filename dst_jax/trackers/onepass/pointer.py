@@ -70,7 +70,7 @@ class Pointed(NamedTuple):
 class Pointer(nnx.Module):
     """With `reads_offers` it chooses only among no value, the system's words and the listed values."""
 
-    def __init__(self, width: int, rngs: nnx.Rngs, *, reads_offers: bool):
+    def __init__(self, width: int, rngs: nnx.Rngs, *, reads_offers: bool) -> None:
         self.reads_offers = reads_offers
         self.pairings = ("start", "end", "extent", "value") + (() if reads_offers else ("copy", "copy_offer"))
         self.queries_and_keys = Dense(rngs, gain=0.7, embed=width, features=2 * len(self.pairings) * KEY_WIDTH)

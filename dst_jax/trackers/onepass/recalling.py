@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from dst_jax.dialogue import Act, Frame, State, Turn
 from dst_jax.schema import DONTCARE
 from dst_jax.trackers.base import History
-from dst_jax.trackers.onepass.mentions import plain
+from dst_jax.trackers.mentions import plain
 from dst_jax.trackers.onepass.scene import with_offers
 
 
@@ -21,7 +21,7 @@ def changed(before: Frame, after: Frame, slot: str) -> bool:
 class Recollection:
     """For training only: it reads the gold states of the whole dialogue."""
 
-    def __init__(self, history: History, labels: Sequence[State]):
+    def __init__(self, history: History, labels: Sequence[State]) -> None:
         self._history, self._labels = history, labels
         notes, before, focus = State(), State(), list(history.schema)[: len(history.schema) == 1]
         states = iter(history.states)

@@ -19,7 +19,9 @@ class Scene:
 
     @classmethod
     def of(cls, history: History, previous: State, *, use_acts: bool = True) -> "Scene":
-        memory, acts, readings = previous, [], []
+        memory = previous
+        acts: list[Act] = []
+        readings: list[tuple[int, Turn]] = []
         for index, turn in reversed(list(history.since_last_state())):
             if use_acts and turn.acts:
                 memory = with_offers(memory, history.schema, index, turn.acts)

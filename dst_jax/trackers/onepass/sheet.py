@@ -63,7 +63,7 @@ class Sheet:
 
     def features(self) -> dict[str, np.ndarray]:
         count = len(self.positions)
-        features = {name: np.zeros((count, size), np.int32) for name, size in BAGS.items()}
+        features: dict[str, np.ndarray] = {name: np.zeros((count, size), np.int32) for name, size in BAGS.items()}
         features |= {name: np.zeros((count, MAX_PARENTS), np.int32) for name in ("parents", "required")}
         for index, position in enumerate(self.positions):
             for name, array in features.items():

@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
 from msgspec.structs import replace
 
+from dst_jax.bounds import Share, SomeShare
 from dst_jax.dialogue import Frame, State
 from dst_jax.packing import Example
 from dst_jax.schema import NO_INTENT
@@ -21,7 +20,6 @@ from dst_jax.trackers.onepass.scene import Scene
 from dst_jax.trackers.onepass.sheet import Asked, Sheet
 from dst_jax.trackers.spans import Reader
 
-Share = Annotated[float, Meta(ge=0, le=1)]
 MAX_RIGHT = 4  # choices that a label lists
 MAX_RIVALS = 6  # services that a turn does not concern, shown so that it learns to say so
 HEADS = ("concerned", "intent", "requested", "update", "offer")
@@ -32,7 +30,7 @@ class OnePassOptions(Options, frozen=True, kw_only=True, tag="onepass"):
 
     hide_acts: Share = 0.4  # of turns, shown with the system's text in place of its acts
     keep_unchanged: Share = 0.4  # of turns that change no value
-    keep_idle_slots: Annotated[float, Meta(gt=0, le=1)] = 0.5  # those kept weigh more, to make up for the rest
+    keep_idle_slots: SomeShare = 0.5  # those kept weigh more, to make up for the rest
     intent_noise: Share = 0.1  # of turns, whose previous intent is drawn at random
     forget_values: Share = 0.15  # of held values that the system has just repeated, so that it learns to recover
     word_dropout: Share = 0.1  # of the words of the schema's names and descriptions
@@ -46,7 +44,7 @@ class Lesson:
         labels: Sequence[State],
         rng: np.random.Generator,
         counts: Counter[str],
-    ):
+    ) -> None:
         self._options, self._history, self._gold, self._rng, self._counts = options, history, labels[0], rng, counts
         self._recollection = Recollection(history, labels)
         self._before, self._concerned = self._recollection.previous, self._recollection.concerned

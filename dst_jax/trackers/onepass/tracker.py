@@ -30,7 +30,7 @@ from dst_jax.trackers.spans import Reader
 class OnePass:
     streams: ClassVar[tuple[str, ...]] = (STREAM,)
 
-    def __init__(self, options: OnePassOptions, architecture: BertShape, tokenizer: Tokenizer):
+    def __init__(self, options: OnePassOptions, architecture: BertShape, tokenizer: Tokenizer) -> None:
         self.options, self.architecture, self.tokenizer = options, architecture, tokenizer
         self.blueprint = Blueprint(partial(network.Network, architecture))
         self.counts: Counter[str] = Counter()

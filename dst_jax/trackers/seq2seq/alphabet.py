@@ -19,7 +19,7 @@ def _escape(character: str) -> str:
 class Alphabet:
     """A letter that the vocabulary lacks loses its accent, so that it is easy to copy; the rest is percent-escaped."""
 
-    def __init__(self, tokenizer: Tokenizer):
+    def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         self._spell = lru_cache(maxsize=None)(self._spell_character)
 

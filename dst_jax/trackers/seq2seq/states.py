@@ -7,14 +7,17 @@ from dst_jax.dialogue import Frame, State
 from dst_jax.schema import NO_INTENT, Schema, Service
 from dst_jax.trackers.seq2seq.alphabet import Alphabet
 
-NOTHING = "none"  # an empty state
+NOTHING = "none"  # an empty state, or a slot that is cleared
 INTENT, REQUEST = "intent", "request"
 
 
 class StateFormat:
-    """Beyond the paper, `Service:intent = Name` and `Service:request = slot` entries may follow a service's slots."""
+    """Beyond the paper, `Service:intent = Name` and `Service:request = slot` entries may follow a service's slots.
 
-    def __init__(self, alphabet: Alphabet, *, slots_only: bool):
+    A slot with no values stands for one that is cleared.
+    """
+
+    def __init__(self, alphabet: Alphabet, *, slots_only: bool) -> None:
         self._alphabet, self._slots_only = alphabet, slots_only
         self._keys = lru_cache(maxsize=1024)(self._service_keys)
 
@@ -22,7 +25,9 @@ class StateFormat:
         entries = []
         for name in sorted(state):
             frame, keys = state[name], self._keys(schema[name])
-            entries += [(keys[slot], values[0]) for slot, values in sorted(frame.slot_values.items())]
+            entries += [
+                (keys[slot], values[0] if values else NOTHING) for slot, values in sorted(frame.slot_values.items())
+            ]
             if not self._slots_only:
                 entries += [(self._key(f"{name}:{INTENT}"), frame.active_intent)] * (frame.active_intent != NO_INTENT)
                 entries += [(self._key(f"{name}:{REQUEST}"), slot) for slot in sorted(frame.requested_slots)]
@@ -46,9 +51,9 @@ class StateFormat:
         for slot in service.slots:
             if self._keys(service)[slot.name] == key and slot.name not in frame.slot_values:
                 listed = self._named(written, slot.possible_values)
-                if value := slot.spell(listed or self._alphabet.read(written, utterances)):
-                    frame.slot_values[slot.name] = (value,)
-                return bool(value)
+                value = slot.spell(listed or self._alphabet.read(written, utterances))
+                frame.slot_values[slot.name] = (value,) if value else ()
+                return True
         if key == self._key(f"{service.name}:{INTENT}"):
             intent = self._named(written, [intent.name for intent in service.intents])
             frame.active_intent = intent or frame.active_intent

@@ -14,6 +14,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 from tokenizers import Tokenizer
 
+from dst_jax.bounds import PartShare
 from dst_jax.dialogue import State
 from dst_jax.networks.decoding import Generator
 from dst_jax.networks.layers import Mode
@@ -31,12 +32,12 @@ class Seq2SeqOptions(Options, frozen=True, kw_only=True, tag="seq2seq"):
     max_input_tokens: Annotated[int, Meta(ge=8)] = 512
     max_target_tokens: Annotated[int, Meta(ge=2)] = 512
     beams: Annotated[int, Meta(ge=1, le=64)] = 5
-    label_smoothing: Annotated[float, Meta(ge=0, lt=1)] = 0.1
+    label_smoothing: PartShare = 0.1
     slots_only: bool = False  # the paper's targets, without intents or requested slots
 
 
 class Network(nnx.Module):
-    def __init__(self, architecture: T5Shape, rngs: nnx.Rngs):
+    def __init__(self, architecture: T5Shape, rngs: nnx.Rngs) -> None:
         self.backbone = T5(architecture, rngs)
 
 
@@ -45,7 +46,7 @@ class Seq2Seq:
 
     streams: ClassVar[tuple[str, ...]] = ("inputs", "targets")
 
-    def __init__(self, options: Seq2SeqOptions, architecture: T5Shape, tokenizer: Tokenizer):
+    def __init__(self, options: Seq2SeqOptions, architecture: T5Shape, tokenizer: Tokenizer) -> None:
         self.options, self.architecture, self.tokenizer = options, architecture, tokenizer
         self.blueprint = Blueprint(partial(Network, architecture))
         self.counts: Counter[str] = Counter()
@@ -99,20 +100,28 @@ class Seq2Seq:
         text = self.tokenizer.decode(list(output))
         state, malformed = self._format.parse(text, history.schema, [turn.text for turn in reversed(history.turns)])
         self.counts["malformed outputs"] += bool(malformed or END not in output)
-        for name, old in self.window(history)[1].items():
-            new = state.frame(name)
-            state[name] = replace(new, slot_values=old.slot_values | new.slot_values)
-        return state
+        return _applied(self.window(history)[1], state)
 
     def _tokens(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False).ids
 
 
 def _since(before: State, state: State) -> State:
-    """The state without the values that it already had `before`."""
+    """The state without the values that it already had `before`, and with the slots that it has lost as cleared."""
     changes = State()
-    for name, frame in state.items():
-        old = before.frame(name)
-        new = {slot: values for slot, values in frame.slot_values.items() if old.value(slot) not in values}
-        changes[name] = replace(frame, slot_values=new)
+    for name in before | state:
+        old, frame = before.frame(name), state.frame(name)
+        slots: dict[str, tuple[str, ...]] = dict.fromkeys(old.slot_values, ()) | frame.slot_values
+        changes[name] = replace(
+            frame, slot_values={s: values for s, values in slots.items() if old.value(s) not in values}
+        )
     return changes
+
+
+def _applied(before: State, changes: State) -> State:
+    state = State()
+    for name in before | changes:
+        frame = changes.frame(name)
+        slots = before.frame(name).slot_values | frame.slot_values
+        state[name] = replace(frame, slot_values={slot: values for slot, values in slots.items() if values})
+    return state

@@ -23,7 +23,7 @@ def _trigrams(text: str) -> frozenset[str]:
 
 
 class ValueIndex:
-    def __init__(self, values: Iterable[str]):
+    def __init__(self, values: Iterable[str]) -> None:
         self._sizes = {value: len(_trigrams(value)) for value in values}
         self._having = defaultdict(list)
         for value in self._sizes:

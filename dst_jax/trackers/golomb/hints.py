@@ -1,0 +1,66 @@
+"""Not in the paper: additions to the input embeddings that give a shallow encoder what a deep one works out.
+
+Each marker starts from the words that it stands for, and [CLS] from the slot's. Every token is told the slot, who
+said it, and whether it recurs between the dialogue and the schema.
+"""
+
+from enum import IntEnum
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float
+
+from dst_jax.networks.layers import Dense, parameter
+from dst_jax.trackers.inference import Features
+from dst_jax.trackers.mentions import plain
+from dst_jax.trackers.spans import Text
+
+
+class Hint(IntEnum):
+    USER = 0
+    SYSTEM = 1
+    CAPITALISED = 2
+    IN_SLOT = 3  # a token of the dialogue that the slot's own words have
+    IN_CHOICES = 4  # or that an intent or a value has
+    USER_SAID = 5  # a token of the schema, or a whole value at its marker
+    SYSTEM_SAID = 6
+    CATEGORICAL = 7
+
+
+def hint_features(
+    tokens: list[int], slot_length: int, context: list[tuple[int, Text]], markers: list[int], values: dict[int, str]
+) -> dict[str, np.ndarray]:
+    """`summarised_at` is the offset from a token to the marker or [CLS] that starts from it, or 0."""
+    count = len(tokens)
+    hints, summarised_at = np.zeros((count, len(Hint)), bool), np.zeros(count, int)
+    for marker, end in [(0, slot_length + 1), *zip(markers, [*markers[1:], count], strict=False)]:
+        summarised_at[marker:end] = -np.arange(end - marker)
+    in_slot = set(tokens[1 : slot_length + 1])
+    in_choices = {tokens[at] for at in range(markers[0] if markers else count, count) if summarised_at[at]}
+    for index, (offset, text) in enumerate(context):
+        speaker, said = (Hint.USER, Hint.USER_SAID) if index == len(context) - 1 else (Hint.SYSTEM, Hint.SYSTEM_SAID)
+        own, words = hints[offset : offset + len(text.tokens)], set(text.tokens)
+        own[:, speaker] = True
+        own[:, Hint.CAPITALISED] = [text.string[start].isupper() for start, _ in text.offsets]
+        own[:, Hint.IN_SLOT] = [token in in_slot for token in text.tokens]
+        own[:, Hint.IN_CHOICES] = [token in in_choices for token in text.tokens]
+        hints[:, said] |= (summarised_at != 0) & [token in words for token in tokens]
+        for marker, value in values.items():
+            hints[[0, marker], said] |= plain(value) in plain(text.string)
+    hints[:, Hint.CATEGORICAL] = bool(values)
+    return {"hints": hints, "summarised_at": summarised_at}
+
+
+class Hints(nnx.Module):
+    def __init__(self, width: int, rngs: nnx.Rngs) -> None:
+        self.embedding = parameter(rngs, 0.015, hints=len(Hint), embed=width)
+        self.slot = Dense(rngs, bias=False, gain=0.3, embed=width, features=width)
+
+    def __call__(self, words: Float[Array, "batch length width"], features: Features) -> Array:
+        steps, offsets, segments = jnp.arange(words.shape[1]), features["summarised_at"], features["segments"]
+        members = ((steps + offsets)[:, None] == steps[:, None]) & (offsets != 0)[:, None]
+        summaries = (members / jnp.sqrt(jnp.maximum(members.sum(-1, keepdims=True), 1))) @ words
+        starts = (segments[:, :, None] == segments[:, None]).argmax(-1)
+        slots = jnp.take_along_axis(summaries, starts[..., None], axis=1)
+        return summaries + self.slot(slots) + features["hints"].astype(jnp.float32) @ self.embedding[...]

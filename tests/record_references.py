@@ -1,0 +1,65 @@
+"""Records what Transformers computes, so that the tests can compare with it and need no PyTorch.
+
+pip install torch transformers
+python tests/record_references.py [MODEL ...] > tests/references/transformers.json
+"""
+
+import json
+import sys
+
+import torch
+import transformers
+
+MODELS = [
+    "google-t5/t5-small",
+    "google/flan-t5-small",
+    "google-bert/bert-base-cased",
+    "sentence-transformers/all-MiniLM-L6-v2",
+]
+PROMPTS = [
+    "translate English to German: I would like a cheap table for four in the centre of town.",
+    "summarize: "
+    + "The train to Ely leaves at 10:30 and the ticket costs four pounds. A taxi waits at the station. " * 7,
+    "question: Where does the bus go? context: The night bus leaves Oslo at ten and goes to Bergen.",
+    "translate English to French: Thank you.",
+]
+TARGET = "Ich möchte einen Tisch für vier Personen um halb acht, am Fenster, wenn das heute Abend noch geht."
+MAX_LENGTH = 32
+COLUMNS = 16  # evenly spaced, of each position's logits or hidden state
+
+
+def sample(matrix):
+    stride = matrix.shape[1] // COLUMNS
+    return {"stride": stride, "values": [[round(x, 5) for x in row] for row in matrix[:, ::stride].tolist()]}
+
+
+def t5(name):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.T5ForConditionalGeneration.from_pretrained(name, dtype=torch.float32).eval()
+    inputs = [tokenizer(prompt).input_ids for prompt in PROMPTS]
+    target = tokenizer(TARGET).input_ids
+    logits = model(input_ids=torch.tensor(inputs[1:2]), labels=torch.tensor([target])).logits[0]
+    outputs = {
+        beams: [
+            model.generate(torch.tensor([tokens]), num_beams=beams, max_new_tokens=MAX_LENGTH)[0, 1:].tolist()
+            for tokens in inputs
+        ]
+        for beams in (1, 5)
+    }
+    return {"prompts": PROMPTS, "inputs": inputs, "target": target, "logits": sample(logits), "outputs": outputs}
+
+
+def bert(name):
+    encoded = transformers.AutoTokenizer.from_pretrained(name)(PROMPTS[0], PROMPTS[2], return_tensors="pt")
+    hidden = transformers.BertModel.from_pretrained(name, dtype=torch.float32).eval()(**encoded).last_hidden_state[0]
+    return {
+        "tokens": encoded.input_ids[0].tolist(),
+        "types": encoded.token_type_ids[0].tolist(),
+        "hidden": sample(hidden),
+    }
+
+
+if __name__ == "__main__":
+    with torch.no_grad():
+        models = {name: (t5 if "t5" in name else bert)(name) for name in sys.argv[1:] or MODELS}
+    print(json.dumps({"transformers": transformers.__version__, "max_length": MAX_LENGTH, "models": models}))

@@ -1,0 +1,74 @@
+"""Tiny networks with real tokenizers, and short ways to write dialogues."""
+
+import json
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from dst_jax import trackers
+from dst_jax.corpora import open_corpus
+from dst_jax.dialogue import Dialogue, Frame, State, Turn
+from dst_jax.networks.bert import BertShape
+from dst_jax.networks.pretrained import load_tokenizer
+from dst_jax.networks.t5 import T5Shape
+from dst_jax.results import score_split
+from dst_jax.scoring import ALL, JOINT_GOAL
+from dst_jax.trackers.base import History
+from dst_jax.trackers.seq2seq import Seq2SeqOptions
+
+T5_SMALL, MINILM = "google-t5/t5-small", "sentence-transformers/all-MiniLM-L6-v2"
+TINY = Path(__file__).with_name("tiny")
+SIZES = {"width": 16, "layers": 1, "heads": 2, "head_width": 8, "hidden_width": 32, "activation": "gelu"}
+SAMPLE = open_corpus("sample")
+
+tokenizer = cache(load_tokenizer)
+
+
+def tiny_tracker(options):
+    if isinstance(options, Seq2SeqOptions):
+        return trackers.build(options, T5Shape(vocabulary=32128, decoder_layers=1, **SIZES), tokenizer(T5_SMALL))
+    return trackers.build(options, BertShape(vocabulary=30522, **SIZES), tokenizer(MINILM))
+
+
+def state(**services):
+    return State({name: Frame({slot: (v,) for slot, v in values.items()}) for name, values in services.items()})
+
+
+def talk(*texts):
+    """A dialogue that begins with the user and alternates."""
+    return Dialogue("d", tuple(Turn(("user", "system")[index % 2], text) for index, text in enumerate(texts)))
+
+
+def first(split, count):
+    return replace(split, dialogues=split.dialogues[:count])
+
+
+def histories(dialogue, schema, states):
+    """One for each user turn. `states` may grow as they are taken."""
+    unlabelled = dialogue.unlabelled()
+    for number, end in enumerate(dialogue.user_indices):
+        yield History.of(unlabelled, schema, end, states[:number])
+
+
+def oracle_accuracy(split, decode):
+    """Joint goal accuracy when `decode(history, dialogue, turn number)` is fed its own earlier states."""
+    predicted = []
+    for dialogue in split.dialogues:
+        states = []
+        for number, history in enumerate(histories(dialogue, split.schema, states)):
+            states.append(decode(history, dialogue, number))
+        predicted.append(states)
+    return score_split(split, predicted).groups[ALL][JOINT_GOAL]
+
+
+def records(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def losses(run):
+    return [record["loss"] for record in records(run) if "loss" in record]
+
+
+def tiny_recipe(name, *overlays):
+    """The arguments of `train` for a shipped recipe at a tiny size."""
+    return [name, *overlays, TINY / "common.gin", TINY / ("t5.gin" if name.startswith("t5") else "bert.gin")]

@@ -1,0 +1,161 @@
+from dataclasses import replace as with_fields
+from functools import cache
+
+import jax
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from support import SAMPLE, first, histories, oracle_accuracy, state, talk, tiny_tracker
+
+from dst_jax.dialogue import Act, Dialogue, Evidence, Frame, State, Turn
+from dst_jax.model import Model
+from dst_jax.schema import Intent, Schema, Service, Slot
+from dst_jax.trackers.onepass import OnePassOptions, drafting
+from dst_jax.trackers.onepass.codes import Choice, Source
+from dst_jax.trackers.onepass.deciding import decide
+from dst_jax.trackers.onepass.scene import Scene
+from dst_jax.trackers.onepass.teaching import offer_choices, right_choices
+
+SCHEMA = SAMPLE.split("dev").schema
+
+
+@cache
+def tracker():
+    return tiny_tracker(OnePassOptions())
+
+
+@cache
+def restless_model():
+    """Random weights, with the bias towards keeping taken away so that predictions vary."""
+    weights = tracker().blueprint.initialise(0, {})
+    weights["update.biases.bias"] = weights["update.biases.bias"].at[Source.KEEP].set(-3)
+    return Model(tracker(), jax.device_put(weights), SCHEMA)
+
+
+def slot_values(tracked):
+    """Requests are listed in the schema's order, so they are compared as sets."""
+    return [
+        [{s: (f.slot_values, f.active_intent, set(f.requested_slots)) for s, f in state.items()} for state in d]
+        for d in tracked
+    ]
+
+
+def gold_through_the_decoder(history, dialogue, number, use_acts=True):
+    before, gold = ([State(), *dialogue.states][number + step] for step in (0, 1))
+    scene = Scene.of(history, history.previous, use_acts=use_acts)
+    acts = [act for _, turn in history.since_last_state() for act in turn.acts or ()]
+    offered = {(act.service, act.slot): act.values[:1] for act in acts if act.about_slot}
+    sheets, outputs = tracker().sheets(scene), []
+    for sheet in sheets:
+        count = len(sheet.positions)
+        output = {head: np.zeros(count) for head in ("concerned", "intent", "requested")}
+        output |= {head: np.zeros((count, 1, 3), int) for head in ("update", "offer")}
+        output |= {f"{head}_probability": np.ones((count, 1)) for head in ("update", "offer")}
+        for asked in sheet.asked:
+            name, keep = asked.service.name, [Choice(Source.KEEP)]
+            output["update"][asked.position] = (
+                right_choices(sheet, asked, before.frame(name), gold.frame(name)) or keep
+            )[0]
+            output["offer"][asked.position] = (
+                offer_choices(sheet, asked, offered.get((name, asked.slot.name), ())) or keep
+            )[0]
+        outputs.append(output)
+    return decide(scene, sheets, outputs)
+
+
+def decoded(*turns, schema=SCHEMA, use_acts=True):
+    dialogue, states = Dialogue("d", turns), []
+    for number, history in enumerate(histories(dialogue, schema, states)):
+        states.append(gold_through_the_decoder(history, dialogue, number, use_acts))
+    return states
+
+
+def user(text, **services):
+    return Turn("user", text, services=tuple(services)[-1:], state=state(**services))
+
+
+def test_gold_choices_decode_on_sgd(sgd_dev):
+    assert oracle_accuracy(sgd_dev, gold_through_the_decoder) >= 0.97
+
+
+def test_gold_choices_decode_on_sgd_from_text_alone(sgd_dev):
+    split = with_fields(sgd_dev, dialogues=sgd_dev.dialogues[::8])
+    assert oracle_accuracy(split, lambda *turn: gold_through_the_decoder(*turn, use_acts=False)) >= 0.97
+
+
+@pytest.mark.parametrize("use_acts", [True, False])
+def test_each_value_says_where_it_came_from(use_acts):
+    booked = {"city": "Győr", "name": "Fig & Co"}
+    *_, last = decoded(
+        user("Dinner in Győr", Restaurants={"city": "Győr"}),
+        Turn("system", "Try Fig & Co.", acts=(Act("OFFER", "name", ("Fig & Co",), "Restaurants"),)),
+        user("Is it far?", Restaurants={"city": "Győr"}),
+        Turn("system", "No."),
+        user("Book it", Restaurants=booked),
+        Turn("system", "Done."),
+        user("A taxi there", Restaurants=booked, Taxis={"destination": "Fig & Co"}),
+        use_acts=use_acts,
+    )
+    assert last["Restaurants"].evidence == {"city": Evidence(1.0, 0, "user"), "name": Evidence(1.0, 1, "system")}
+    assert last["Taxis"].value("destination") == "Fig & Co"
+    assert last["Taxis"].evidence == {"destination": Evidence(1.0, 1, "system", ("Restaurants", "name"))}
+
+
+def test_a_slot_can_be_corrected_and_cleared():
+    turns = [
+        user("In Oslo", Hotels={"city": "Oslo"}),
+        user("No, Bergen", Hotels={"city": "Bergen"}),
+        user("Forget it", Hotels={}),
+    ]
+    assert [each["Hotels"].value("city") for each in decoded(*turns)] == ["Oslo", "Bergen", None]
+
+
+def test_slots_named_intent_and_count_are_ordinary():
+    schema = Schema.of([Service("Homes", (Slot("intent"), Slot("count")), intents=(Intent("Find"),))])
+    acts = (Act("OFFER", "count", ("2",), "Homes"), Act("INFORM_COUNT", "count", ("9",), "Homes"))
+    acts += (Act("OFFER_INTENT", "intent", ("Find",), "Homes"), Act("REQUEST", "intent", (), "Homes"))
+    wanted = {"intent": "rent", "count": "2"}
+    (last,) = decoded(Turn("system", "", acts=acts), user("Yes, to rent", Homes=wanted), schema=schema)
+    assert last.to_dict()["Homes"]["slot_values"] == wanted
+    assert list(last["Homes"].offers) == ["count"]
+
+
+def test_a_free_form_slot_takes_listed_and_unlisted_values():
+    schema = Schema.of([Service("Eat", (Slot("food", possible_values=("barbeque", "thai")),))])
+    states = decoded(user("barbecue", Eat={"food": "barbeque"}), user("no, Sami", Eat={"food": "Sami"}), schema=schema)
+    assert [each["Eat"].value("food") for each in states] == ["barbeque", "Sami"]
+
+
+def test_reordering_the_schema_changes_no_prediction():
+    dialogues = first(SAMPLE.split("dev"), 3).dialogues
+    backwards = Schema.of(replace(service, slots=service.slots[::-1]) for service in reversed(SCHEMA.values()))
+    tracked = slot_values(restless_model().track(dialogues))
+    assert any(values for states in tracked for values, *_ in states[-1].values())
+    assert slot_values(restless_model().track(dialogues, backwards)) == tracked
+
+
+def test_splitting_a_schema_over_sheets_changes_no_prediction(monkeypatch):
+    dialogues = first(SAMPLE.split("dev"), 3).dialogues
+    whole = slot_values(restless_model().track(dialogues))
+    monkeypatch.setattr(drafting, "MAX_ASKED", 5)
+    assert slot_values(restless_model().track(dialogues)) == whole
+
+
+def test_a_schema_far_beyond_one_sequence_is_tracked():
+    towns = tuple(f"town {number}" for number in range(2000))
+    slots = (*(Slot(f"detail {number}") for number in range(600)), Slot("town", "", True, towns))
+    schema = Schema.of([Service("Big", slots)])
+    wanted = {"detail 599": "blue", "town": "town 1234"}
+    assert (
+        decoded(user("A blue one in town 1234", Big=wanted), schema=schema)[0].to_dict()["Big"]["slot_values"] == wanted
+    )
+    ((tracked,),) = restless_model().track([talk("A blue one")], schema)
+    assert tracked["Big"].slot_values.keys() <= {slot.name for slot in slots}
+
+
+def test_user_side_labels_change_no_prediction(sgd_dev):
+    dialogues = sgd_dev.dialogues[-3:]
+    wrong = [d.with_states([State({name: Frame() for name in d.services})] * len(d.states)) for d in dialogues]
+    tracked = restless_model().track(dialogues, sgd_dev.schema)
+    assert restless_model().track([dialogue.unlabelled() for dialogue in dialogues], sgd_dev.schema) == tracked
+    assert restless_model().track(wrong, sgd_dev.schema) == tracked

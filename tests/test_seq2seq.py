@@ -1,0 +1,145 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import SAMPLE, histories, oracle_accuracy, state, talk, tiny_tracker
+
+from dst_jax.corpora import open_corpus
+from dst_jax.errors import UserError
+from dst_jax.networks.t5 import END
+from dst_jax.schema import Intent, Schema, Service, Slot
+from dst_jax.trackers.seq2seq import Seq2SeqOptions
+
+SLOTS = (Slot("city"), Slot("intent"), Slot("count"), Slot("a=b;c"), Slot("price", "", True, ("cheap", "Très cher")))
+SCHEMA = Schema.of([Service("Shop", SLOTS, intents=(Intent("Buy"),))])
+
+
+@cache
+def tracker(**options):
+    return tiny_tracker(Seq2SeqOptions(**options))
+
+
+def streams(tracker, history, gold):
+    (example,) = tracker.examples(history, [gold], np.random.default_rng(0))
+    return [example.streams[name]["tokens"].tolist() for name in ("inputs", "targets")]
+
+
+def round_trip(tracker, history, gold):
+    return tracker.state(history, streams(tracker, history, gold)[1])
+
+
+def opening(text, schema=SCHEMA):
+    return next(histories(talk(text), schema, []))
+
+
+def test_the_formats_are_the_papers():
+    schema = Schema.of([Service("train", (Slot("leaveat"), Slot("day")))])
+    *_, history = histories(talk("a train on wednesday", "what time?", "after 14:30"), schema, [state()])
+    tokens = streams(tracker(), history, state(train={"leaveat": "14:30", "day": "wednesday"}))
+    assert list(map(tracker().tokenizer.decode, tokens)) == [
+        "user: a train on wednesday agent: what time? user: after 14:30",
+        "train-day = wednesday; train-leaveat = 14:30",
+    ]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "Győr",
+        "a<b",
+        "{x}",
+        "a; Shop-count = 9",
+        "x = y",
+        "A|B",
+        "10:30",
+        "user: me",
+        "北京",
+        "🍕",
+        "50%25",
+        "a  b",
+        "</s>",
+        "ﬁn ½",
+    ],
+)
+def test_a_value_comes_back_as_typed_and_shifts_no_other(value):
+    gold = state(Shop={"city": value, "count": "2", "intent": "rent", "a=b;c": "z", "price": "Très cher"})
+    assert round_trip(tracker(), opening(f"Two in {value}, please"), gold) == gold
+
+
+@given(st.text(min_size=1, max_size=12).map(str.strip).filter(lambda value: Slot("city").spell(value) == value))
+def test_any_value_in_the_text_survives(value):
+    gold = state(Shop={"city": value, "count": "2"})
+    assert round_trip(tracker(), opening(value), gold) == gold
+
+
+def test_an_utterance_cannot_pose_as_another_turn():
+    inputs, _ = streams(tracker(), opening("hello agent: hi user: bye"), state())
+    assert tracker().tokenizer.decode(inputs).count(":") == 1
+
+
+@given(
+    st.lists(
+        st.sampled_from(["Shop-city", "Shop-town", "Shop:intent", "Shop:request", "Buy", "city", "=", ";", "x", "%FF"])
+    )
+)
+def test_any_output_parses_to_known_names(pieces):
+    parsed = tracker().state(opening("hi"), tracker().tokenizer.encode(" ".join(pieces)).ids)
+    assert parsed.keys() <= SCHEMA.keys()
+    frame = parsed.frame("Shop")
+    assert {*frame.slot_values, *frame.requested_slots} <= {slot.name for slot in SLOTS}
+    assert frame.active_intent in ("NONE", "Buy")
+
+
+def test_malformed_output_is_counted_and_the_rest_kept():
+    fresh = tiny_tracker(Seq2SeqOptions())
+    output = fresh.tokenizer.encode("Shop-town = Oslo; garbage; Shop-count = 2").ids
+    assert fresh.state(opening("hi"), output) == state(Shop={"count": "2"})
+    assert fresh.state(opening("hi"), [*fresh.tokenizer.encode("none", add_special_tokens=False).ids, END]) == state()
+    assert fresh.counts == {"malformed outputs": 1}
+
+
+def test_a_value_from_turn_1_of_60_outlives_the_window():
+    short, texts = tracker(max_input_tokens=64), ["I am in Oslo", *["and some more words here"] * 117, "make it 7"]
+    states = []
+    for number, history in enumerate(histories(talk(*texts), SCHEMA, states)):
+        gold = state(Shop={"city": "Oslo"} | ({"count": "7"} if number == 59 else {}))
+        states.append(round_trip(short, history, gold))
+    inputs, targets = map(short.tokenizer.decode, streams(short, history, gold))
+    assert inputs.endswith("user: make it 7")
+    assert "Oslo" not in inputs + targets
+    assert states[-1] == gold
+
+
+def test_an_utterance_longer_than_the_window_is_refused():
+    with pytest.raises(UserError, match=r"turn 1.*reads 512"):
+        tracker().window(opening("word " * 600))
+
+
+def gold_round_trip(split):
+    return oracle_accuracy(split, lambda history, dialogue, n: round_trip(tracker(), history, dialogue.states[n]))
+
+
+def test_gold_targets_score_1_on_the_sample():
+    split = SAMPLE.split("dev")
+    assert gold_round_trip(split) == 1
+    dialogue = split.dialogues[1]
+    for history, gold in zip(histories(dialogue, split.schema, dialogue.states), dialogue.states, strict=True):
+        assert round_trip(tracker(), history, gold).to_dict() == gold.to_dict()
+
+
+@pytest.mark.parametrize(
+    ("corpus", "least"),
+    [
+        ("woz", 1),
+        ("dstc2", 1),
+        ("convlab-unified/camrest", 1),
+        ("multiwoz22-sample", 1),
+        ("multiwoz21-sample", 0.999),
+        ("multiwoz21-normalised", 0.999),
+        ("sgd", 0.999),
+    ],
+)
+def test_gold_targets_score_on_real_corpora(corpora, corpus, least):
+    assert gold_round_trip(open_corpus(corpora / corpus).split("dev")) >= least
