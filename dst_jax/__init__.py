@@ -1,1 +1,18 @@
 """Dialogue state tracking on JAX."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dst_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from dst_jax.model import Model
+
+__all__ = ["UserError", "load"]
+
+
+def load(path: str | Path) -> "Model":
+    """Loads a run, or the `model` folder inside one."""
+    from dst_jax import model  # importing the package alone does not load JAX
+
+    return model.load(path)

@@ -87,7 +87,7 @@ class State(dict[str, Frame]):
             service: {
                 "active_intent": frame.active_intent,
                 "requested_slots": list(frame.requested_slots),
-                "slot_values": {slot: values[0] for slot, values in frame.slot_values.items()},
+                "slot_values": {slot: values[0] for slot, values in sorted(frame.slot_values.items())},
             }
             for service, frame in self.items()
         }

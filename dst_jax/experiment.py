@@ -16,7 +16,6 @@ from dst_jax.bounds import Amount, Count, Positive
 from dst_jax.corpora import Split, open_corpus
 from dst_jax.evaluation import Condition, predict
 from dst_jax.feeding import Batching, Data
-from dst_jax.files import write_bytes
 from dst_jax.model import Model, load, model_folder
 from dst_jax.networks import pretrained
 from dst_jax.networks.layers import Shape
@@ -72,9 +71,10 @@ class Experiment:
         )
         versions = {name: version(name) for name in LIBRARIES} | {"python": platform.python_version()}
         with run_folder.claim(folder, identity, versions):
-            write_bytes(folder / "config.gin", config.encode())
             say(f"Training on {corpus.name}: {steps} steps, {jax.device_count()} {jax.default_backend()} device(s).")
-            loop.train(folder, stepper, batches, selection, self.periods, steps=steps, accumulate=accumulate)
+            loop.train(
+                folder, stepper, batches, selection, self.periods, steps=steps, accumulate=accumulate, config=config
+            )
         for what, count in (+tracker.counts).items():
             say(f"{what}: {count}")
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -17,6 +18,7 @@ from dst_jax.files import read_json, read_versioned, write_bytes, write_json
 from dst_jax.networks.pretrained import Architecture, load_tokenizer, read_safetensors
 from dst_jax.networks.weights import Weights
 from dst_jax.schema import Schema
+from dst_jax.session import Session
 from dst_jax.trackers.base import Tracker
 from dst_jax.trackers.tracking import track
 
@@ -45,6 +47,12 @@ class Model:
     ) -> list[list[State]]:
         """The state after each user turn of each dialogue. Labels in the dialogues are never read."""
         return track(self.tracker, self.weights, dialogues, schema or self.schema, advance)
+
+    def session(self, schema: str | Path | None = None) -> Session:
+        """A new conversation, under the given `schema.json` or the schema of training."""
+        return Session(
+            partial(self.tracker.predict, self.weights), read_schema(Path(schema)) if schema else self.schema
+        )
 
     def save(self, folder: Path) -> None:
         """Within a run only the weights change, so replacing file by file always leaves a whole model."""

@@ -8,6 +8,7 @@ import sys
 import pytest
 from support import losses, tiny_recipe
 
+import dst_jax
 from dst_jax import recipes
 from dst_jax.configuration import configure
 from dst_jax.corpora.sample.generate import FOLDER
@@ -42,6 +43,12 @@ def test_train_evaluate_score_and_track_agree(cli, tmp_path, corpus, recipe):
     assert evaluated["signature"] == scored.pop("signature") + "|acts:none|services:chosen"
     assert scored.items() <= evaluated.items()
     assert cli("track", moved, corpus / "dev.jsonl") == (predictions / "predictions.jsonl").read_text("utf-8")
+
+    session, system = dst_jax.load(moved).session(), None
+    for turn in json.loads((predictions / "predictions.jsonl").read_text("utf-8").splitlines()[0])["turns"]:
+        if turn["speaker"] == "user":
+            assert session.update(turn["text"], system=system).to_dict() == turn["state"]
+        system = turn["text"]
 
     odd = ["", "[bold]\x1b[2J🍕 [SEP] </s>", "A table in Oslo"]
     (tmp_path / "odd.jsonl").write_text(json.dumps({"turns": [{"speaker": "user", "text": text} for text in odd]}))

@@ -60,10 +60,10 @@ def test_t5_search(name, beams, monkeypatch):
 
 
 def test_an_output_longer_than_expected_is_decoded_again(monkeypatch):
-    monkeypatch.setattr(decoding, "HEADROOM", 16)
+    monkeypatch.setattr(decoding, "HEADROOM", 8)
     (blueprint, weights), reference = load(T5_SMALL), REFERENCES["models"][T5_SMALL]
     wanted = reference["outputs"]["5"][:1]
-    assert len(wanted[0]) > 16
+    assert len(wanted[0]) > 8
     assert (
         decoding.Generator(blueprint.bind, 5, REFERENCES["max_length"])(weights, reference["inputs"][:1], [0]) == wanted
     )

@@ -40,6 +40,13 @@ def slot_values(tracked):
     ]
 
 
+def blank_outputs(sheet, choices=1):
+    count = len(sheet.positions)
+    output = {head: np.zeros(count) for head in ("concerned", "intent", "requested")}
+    output |= {head: np.zeros((count, choices, 3), int) for head in ("update", "offer")}
+    return output | {f"{head}_probability": np.ones((count, choices)) for head in ("update", "offer")}
+
+
 def gold_through_the_decoder(history, dialogue, number, use_acts=True):
     before, gold = ([State(), *dialogue.states][number + step] for step in (0, 1))
     scene = Scene.of(history, history.previous, use_acts=use_acts)
@@ -47,10 +54,7 @@ def gold_through_the_decoder(history, dialogue, number, use_acts=True):
     offered = {(act.service, act.slot): act.values[:1] for act in acts if act.about_slot}
     sheets, outputs = tracker().sheets(scene), []
     for sheet in sheets:
-        count = len(sheet.positions)
-        output = {head: np.zeros(count) for head in ("concerned", "intent", "requested")}
-        output |= {head: np.zeros((count, 1, 3), int) for head in ("update", "offer")}
-        output |= {f"{head}_probability": np.ones((count, 1)) for head in ("update", "offer")}
+        output = blank_outputs(sheet)
         for asked in sheet.asked:
             name, keep = asked.service.name, [Choice(Source.KEEP)]
             output["update"][asked.position] = (
@@ -108,6 +112,19 @@ def test_a_slot_can_be_corrected_and_cleared():
         user("Forget it", Hotels={}),
     ]
     assert [each["Hotels"].value("city") for each in decoded(*turns)] == ["Oslo", "Bergen", None]
+
+
+@pytest.mark.parametrize(("confidence", "expected"), [(0.6, None), (0.99, "Friday")])
+def test_two_slots_share_words_only_if_both_are_sure(confidence, expected):
+    scene = Scene.of(next(histories(Dialogue("d", (user("Friday", Hotels={}),)), SCHEMA, [])), State())
+    (sheet,) = tracker().sheets(scene)
+    output = blank_outputs(sheet, choices=2)
+    for slot, probability in (("name", confidence), ("day", 1.0)):
+        at = sheet.slots["Hotels", slot]
+        output["update"][at] = [Choice(Source.SPAN, sheet.utterances[0].start - at), Choice(Source.KEEP)]
+        output["update_probability"][at] = [probability, 1 - probability]
+    frame = decide(scene, [sheet], [output])["Hotels"]
+    assert (frame.value("day"), frame.value("name")) == ("Friday", expected)
 
 
 def test_slots_named_intent_and_count_are_ordinary():

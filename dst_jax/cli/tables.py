@@ -102,7 +102,7 @@ def state(now: State, before: State) -> None:
     for name, frame in now.items():
         old = before.frame(name)
         entries = [(frame.active_intent, frame.active_intent != old.active_intent)] * (frame.active_intent != NO_INTENT)
-        entries += [(f"{s}={frame.value(s)}", frame.value(s) != old.value(s)) for s in frame.slot_values]
+        entries += [(f"{s}={frame.value(s)}", frame.value(s) != old.value(s)) for s in sorted(frame.slot_values)]
         entries += [(f"{slot}?", True) for slot in frame.requested_slots]
         if entries:
             parts = (_text(entry, "bold green" if changed else "cyan") for entry, changed in entries)

@@ -2,6 +2,7 @@
 
 import hashlib
 import lzma
+import shutil
 import tarfile
 import tempfile
 import zipfile
@@ -37,14 +38,10 @@ def unpacked(archive: Path) -> Path:
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    """Nothing is written outside `folder`: tarfile's data filter refuses it, and zipfile strips such paths."""
+    """Only plain files are made, and only inside `folder`. Zipfile sees to that by itself."""
     try:
         if tarfile.is_tarfile(archive):
-            with tarfile.open(archive) as tar:
-                total = 0
-                for member in tar:
-                    _check_size(archive, total := total + member.size)
-                    tar.extract(member, folder, filter="data")
+            _untar(archive, folder.resolve())
         else:
             with zipfile.ZipFile(archive) as zipped:
                 _check_size(archive, sum(entry.file_size for entry in zipped.infolist()))
@@ -53,6 +50,19 @@ def unpack(archive: Path, folder: Path) -> None:
         raise UserError(
             f"{archive} is not a whole, safe zip or tar archive ({error}). Give the corpus's folder or its archive."
         ) from None
+
+
+def _untar(archive: Path, folder: Path) -> None:
+    total = 0
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            if member.isfile() and (contents := tar.extractfile(member)):
+                _check_size(archive, total := total + member.size)
+                if not (path := (folder / member.name).resolve()).is_relative_to(folder):
+                    raise tarfile.TarError(f"{member.name!r} would lie outside it")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("wb") as file:
+                    shutil.copyfileobj(contents, file)
 
 
 def _check_size(archive: Path, size: int) -> None:

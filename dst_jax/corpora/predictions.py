@@ -64,7 +64,7 @@ def _files(path: Path) -> list[Path]:
 def _states(predicted: Dialogue, gold: Dialogue, split: Split) -> list[State]:
     if len(predicted.user_turns) != len(gold.user_turns):
         raise UserError(
-            f"{predicted.place} has {len(predicted.user_turns)} user turns, not {len(gold.user_turns)}. Predict each once."
+            f"{predicted.place} has {len(predicted.user_turns)} user turns, not {len(gold.user_turns)}. Match them."
         )
     if fault := next(label_faults(predicted, split.schema), None):
         raise UserError(f"{fault.place}: {fault.detail}")

@@ -13,6 +13,7 @@ import numpy as np
 
 from dst_jax.bounds import Count
 from dst_jax.errors import UserError
+from dst_jax.files import write_bytes
 from dst_jax.networks.weights import Weights
 from dst_jax.progress import progress_bar, say
 from dst_jax.training.batches import Batches, padding
@@ -47,6 +48,7 @@ def train(
     *,
     steps: int,
     accumulate: int,
+    config: str,
 ) -> None:
     checkpoints = Checkpoints(folder / "checkpoints")
     start, best = 0, None
@@ -60,6 +62,7 @@ def train(
         batches.seek(progress["position"])
         say(f"Resuming at step {start} of {steps}." if start < steps else f"All {steps} steps are already done.")
 
+    write_bytes(folder / "config.gin", config.encode())
     with closing(MetricsLog(folder, start)) as log, progress_bar("Training", steps, start) as bar:
         meter = _Meter()
         for step in range(start + 1, steps + 1):

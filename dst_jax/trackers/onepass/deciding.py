@@ -1,7 +1,8 @@
 """Turns the network's outputs for a turn's sheets into the next state."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,6 +13,17 @@ from dst_jax.trackers.onepass.codes import Choice, Source
 from dst_jax.trackers.onepass.scene import Scene
 from dst_jax.trackers.onepass.sheet import Asked, Sheet
 
+NEGLIGIBLE = 1e-4  # a probability; masked choices fall below it
+SURE = 0.95  # a slot this sure of its value may share its source with another
+
+
+class Way(NamedTuple):
+    """A choice, and the value that it gives."""
+
+    value: str | None
+    choice: Choice
+    probability: float
+
 
 def decide(scene: Scene, sheets: Sequence[Sheet], outputs: Sequence[Outputs]) -> State:
     concerned = _concerned(scene, sheets[0], outputs[0])
@@ -21,17 +33,20 @@ def decide(scene: Scene, sheets: Sequence[Sheet], outputs: Sequence[Outputs]) ->
         at, intents = sheets[0].services[name], sheets[0].intents[name]
         best = at + int(outputs[0]["intent"][at : intents.stop].argmax())
         frame.active_intent, frame.in_focus = sheets[0].positions[best].label or NO_INTENT, True
+    updates = []
     for sheet, output in zip(sheets, outputs, strict=True):
         for asked in sheet.asked:
             name, slot = asked.service.name, asked.slot.name
-            if scene.readings and (name in concerned or name in scene.listening):
-                value, choice, _ = _likeliest(sheet, asked, output, "offer")
-                if value and choice.source != Source.KEEP:
-                    state[name].offers[slot] = Offer(value, scene.readings[0][0])
+            if scene.readings:
+                ways = _ways(sheet, asked, output, "offer")
+                read = _likeliest(way._replace(value=None) if way.choice.source == Source.KEEP else way for way in ways)
+                if read and read.value and (name in concerned or name in scene.listening):
+                    state[name].offers[slot] = Offer(read.value, scene.readings[0][0])
             if name in concerned:
                 state[name].requested_slots += (slot,) * int(output["requested"][asked.position] > 0)
                 if asked.service.is_settable(slot):
-                    _update(state[name], scene, sheet, asked, output)
+                    updates.append((sheet, asked, _ways(sheet, asked, output, "update")))
+    _update(state, scene, updates)
     return state
 
 
@@ -45,58 +60,68 @@ def _concerned(scene: Scene, sheet: Sheet, output: Outputs) -> Sequence[str]:
     if scene.history.turns[-1].services is not None:
         return services
     logits = {name: output["concerned"][sheet.services[name]] for name in services}
-    return [name for name in services if logits[name] > 0 or logits[name] == max(logits.values())]
+    highest = max(logits.values())
+    return [name for name in services if logits[name] > 0 or logits[name] == highest]
 
 
-def _update(frame: Frame, scene: Scene, sheet: Sheet, asked: Asked, output: Outputs) -> None:
-    slot = asked.slot.name
-    value, choice, confidence = _likeliest(sheet, asked, output, "update")
-    if value is None:
-        frame.slot_values.pop(slot, None)
-        frame.evidence.pop(slot, None)
-    elif value.casefold() != (frame.value(slot) or "").casefold():
-        frame.slot_values[slot] = (value,)
-        frame.evidence[slot] = _evidence(scene, sheet, asked, choice, round(min(confidence, 1.0), 3))
+def _update(state: State, scene: Scene, updates: list[tuple[Sheet, Asked, list[Way]]]) -> None:
+    """Slots choose without seeing each other, so when two of a service want the same words, the surer gets them."""
+    taken: dict[str, set[object]] = defaultdict(set)
+    for sheet, asked, ways in sorted(updates, key=lambda update: -getattr(_likeliest(update[2]), "probability", 0)):
+        frame, slot, used = state[asked.service.name], asked.slot.name, taken[asked.service.name]
+        best = _likeliest(ways)
+        if best and best.probability < SURE:
+            best = _likeliest(way for way in ways if not _claim(sheet, asked, way.choice) & used)
+        if best and best.value is None:
+            frame.slot_values.pop(slot, None)
+            frame.evidence.pop(slot, None)
+        elif best and best.value and best.value.casefold() != (frame.value(slot) or "").casefold():
+            frame.slot_values[slot] = (best.value,)
+            frame.evidence[slot] = _evidence(scene, sheet, asked, best)
+            used |= _claim(sheet, asked, best.choice)
 
 
-def _likeliest(sheet: Sheet, asked: Asked, output: Outputs, head: str) -> tuple[str | None, Choice, float]:
+def _claim(sheet: Sheet, asked: Asked, choice: Choice) -> set[object]:
+    """The tokens of the context, or the other slot, that a choice takes its value from."""
+    target = asked.position + choice.offset
+    if choice.source == Source.SPAN:
+        return set(range(target, target + choice.extent + 1))
+    return {sheet.positions[target].owner} if choice.source in (Source.COPY, Source.COPY_OFFER) else set()
+
+
+def _likeliest(ways: Iterable[Way]) -> Way | None:
     """Choices that give the same value pool their probability, as they do in the loss."""
-    ways: dict[str | None, list[tuple[str | None, Choice, float]]] = defaultdict(list)
-    for value, choice, probability in _ways(sheet, asked, output, head):
-        unsaid = head == "offer" and choice.source == Source.KEEP
-        ways[None if unsaid else value and value.casefold()].append((value, choice, probability))
-    if not ways:
-        return sheet.outcome(asked, Choice(Source.KEEP)), Choice(Source.KEEP), 0.0
-    best = max(ways.values(), key=lambda same: sum(probability for *_, probability in same))
-    return best[0][0], best[0][1], sum(probability for *_, probability in best)
+    pooled: dict[str | None, Way] = {}
+    for way in ways:
+        key = way.value and way.value.casefold()
+        first = pooled.get(key)
+        pooled[key] = first._replace(probability=first.probability + way.probability) if first else way
+    return max(pooled.values(), key=lambda way: way.probability, default=None)
 
 
-def _ways(sheet: Sheet, asked: Asked, output: Outputs, head: str) -> Iterator[tuple[str | None, Choice, float]]:
+def _ways(sheet: Sheet, asked: Asked, output: Outputs, head: str) -> list[Way]:
     """Likeliest first, without any that would give a categorical slot a value outside its list."""
-    slot = asked.slot
-    choices, probabilities = (
-        output[head][asked.position].tolist(),
-        output[f"{head}_probability"][asked.position].tolist(),
-    )
-    for choice, probability in zip(map(Choice._make, choices), probabilities, strict=True):
-        if probability > 1e-4:
+    slot, ways = asked.slot, []
+    choices = map(Choice._make, output[head][asked.position].tolist())
+    for choice, probability in zip(choices, output[f"{head}_probability"][asked.position].tolist(), strict=True):
+        if probability > NEGLIGIBLE:
             value = sheet.outcome(asked, choice)
             value = value and slot.spell(value)
             if not slot.is_categorical or value in (None, DONTCARE, *slot.possible_values):
-                yield value, choice, probability
+                ways.append(Way(value, choice, probability))
+    return ways
 
 
-def _evidence(scene: Scene, sheet: Sheet, asked: Asked, choice: Choice, confidence: float) -> Evidence:
-    target = asked.position + choice.offset
+def _evidence(scene: Scene, sheet: Sheet, asked: Asked, way: Way) -> Evidence:
+    target, confidence = asked.position + way.choice.offset, round(min(way.probability, 1.0), 3)
     service, slot = owner = sheet.positions[target].owner
-    match choice.source:
+    match way.choice.source:
         case Source.SPAN:
             utterance = sheet.utterance_at(target)
             return Evidence(confidence, utterance.turn, utterance.speaker)
         case Source.OFFER | Source.COPY_OFFER:
-            return Evidence(
-                confidence, scene.memory[service].offers[slot].turn, "system", owner if choice.offset else None
-            )
+            turn = scene.memory[service].offers[slot].turn
+            return Evidence(confidence, turn, "system", owner if way.choice.offset else None)
         case Source.COPY:
             origin = scene.memory[service].evidence.get(slot, Evidence(confidence, scene.now, "user"))
             return replace(origin, confidence=confidence, carried_from=owner)

@@ -12,7 +12,7 @@ from dst_jax.trackers.inference import Features
 from dst_jax.trackers.onepass.codes import Fact, Kind, Source
 from dst_jax.trackers.spans import MAX_SPAN
 
-PLAIN = Source.OFFER + 1  # sources that point nowhere; a slot's logits are these, then two for each position
+PLAIN = Source.OFFER + 1  # sources that point nowhere; a slot's logits are these, then each position, then its offer
 KEY_WIDTH = 48
 KEEP_BIAS = 4.0  # most slots are left alone, and training starts from that
 
@@ -95,7 +95,7 @@ class Pointer(nnx.Module):
             (steps + features["parents"][..., 0])[:, None] == steps[:, None]
         )
         first = jnp.maximum(pointing("start", Source.SPAN, starts), pointing("value", Source.VALUE, own_values))
-        second = jnp.full_like(first, MASKED)
+        second = first[..., :0]
         plain = {Source.KEEP: jnp.ones((batch, length), bool)}
         if not self.reads_offers:
             held, offered = facts[..., Fact.HELD], facts[..., Fact.OFFERED]
