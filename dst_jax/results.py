@@ -24,7 +24,7 @@ def score_split(split: Split, predicted: Sequence[Sequence[State]], protocol: Pr
 
 def fingerprint(split: Split) -> str:
     """A hash of the schema, text and labels, however the files are named or laid out."""
-    digest = hashlib.sha256(msgspec.json.encode(split.schema))
+    digest = hashlib.sha256(msgspec.json.encode(split.schema, order="deterministic"))
     for dialogue in split.dialogues:
         digest.update(msgspec.json.encode(dialogue.turns, order="deterministic"))
     return digest.hexdigest()[:12]

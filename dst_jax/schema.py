@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import Struct, field
+from msgspec.structs import force_setattr, replace
 
 DONTCARE = "dontcare"
 NO_INTENT = "NONE"
@@ -58,11 +59,23 @@ class Service(Struct, frozen=True, eq=False):
     def __post_init__(self) -> None:
         _refuse_repeats("slot", (slot.name for slot in self.slots))
         _refuse_repeats("intent", (intent.name for intent in self.intents))
-        names = {slot.name for slot in self.slots}
-        for intent in self.intents:
-            for name in (*intent.required_slots, *intent.optional_slots):
-                if name not in names:
-                    raise ValueError(f"intent {intent.name!r} takes {name!r}, which is not among the slots")
+        force_setattr(self, "intents", tuple(map(self._with_slot_names, self.intents)))
+
+    def _with_slot_names(self, intent: Intent) -> Intent:
+        """The intent, naming slots as they name themselves."""
+        names = [slot.name for slot in self.slots]
+        taken = {name: known_name(name, names) for name in (*intent.required_slots, *intent.optional_slots)}
+        for name in set(taken.values()) - set(names):
+            raise ValueError(f"intent {intent.name!r} takes {name!r}, which is not among the slots")
+        optional = intent.optional_slots
+        return replace(
+            intent,
+            required_slots=tuple(map(taken.__getitem__, intent.required_slots)),
+            optional_slots={
+                taken[name]: optional[name] if isinstance(optional, dict) else DONTCARE for name in optional
+            },
+            result_slots=tuple(known_name(name, names) for name in intent.result_slots),
+        )
 
     def slot(self, name: str) -> Slot | None:
         return next((slot for slot in self.slots if slot.name == name), None)
@@ -81,6 +94,12 @@ class Schema(dict[str, Service]):
         services = list(services)
         _refuse_repeats("service", (service.name for service in services))
         return cls({service.name: service for service in services})
+
+
+def known_name(name: str, names: Iterable[str]) -> str:
+    """The name in the schema's letter case, or as it is if the schema lacks it."""
+    folded = name.strip().casefold()
+    return next((known for known in names if known.casefold() == folded), name)
 
 
 def _refuse_repeats(kind: str, names: Iterable[str]) -> None:

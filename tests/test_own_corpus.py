@@ -94,6 +94,15 @@ def test_a_bad_schema_is_named(tmp_path, schema, message):
         opened.split("dev")
 
 
+def test_an_intent_may_name_its_slots_in_another_case(tmp_path):
+    opened = corpus(tmp_path, LINE)
+    clean, path = fingerprint(opened.split("dev")), tmp_path / "schema.json"
+    services = json.loads(path.read_text())
+    services[0]["intents"][0] |= {"required_slots": ["CITY"], "optional_slots": [" Cuisine"]}
+    path.write_text(json.dumps(services))
+    assert fingerprint(opened.split("dev")) == clean
+
+
 def test_a_bar_joins_only_listed_values(tmp_path):
     text = LINE.replace('"cheap"', '"cheap|moderate", "name": "Bed|Board"')
     values = corpus(tmp_path, text).split("dev").dialogues[0].states[0]["Hotels"].slot_values

@@ -1,5 +1,6 @@
 """The `dst-jax` command."""
 
+import io
 import sys
 
 from dst_jax.cli.commands import app
@@ -7,6 +8,8 @@ from dst_jax.errors import UserError
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a user's characters
     try:
         app()
     except UserError as error:

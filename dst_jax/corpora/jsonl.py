@@ -13,7 +13,7 @@ from dst_jax.corpora.schemas import read_schema
 from dst_jax.dialogue import Act, Dialogue, Frame, Speaker, State, Turn
 from dst_jax.errors import UserError
 from dst_jax.files import parse_json, read_bytes
-from dst_jax.schema import NO_INTENT, Schema, Service, Slot
+from dst_jax.schema import NO_INTENT, Schema, Service, Slot, known_name
 
 SPLIT_FILES = {"train": ("train",), "dev": ("dev", "val", "valid", "validation"), "test": ("test",)}
 SPEAKERS: dict[str, Speaker] = {"user": "user", "system": "system", "assistant": "system", "agent": "system"}
@@ -101,7 +101,7 @@ def _turn(written: WrittenTurn, schema: Schema, respell: bool) -> Turn:
             raise ValueError('a system turn has a "state"; move it to the user turn that it follows from')
         acts = None if written.acts is None else tuple(_act(act, schema) for act in written.acts)
         return Turn(speaker, written.text, acts=acts)
-    services = None if written.services is None else tuple(_known(name, schema) for name in written.services)
+    services = None if written.services is None else tuple(known_name(name, schema) for name in written.services)
     if written.state is None:
         return Turn(speaker, written.text, services=services)
     frames = _by_known_name(written.state, schema)
@@ -113,10 +113,10 @@ def _act(written: WrittenAct, schema: Schema) -> Act:
     """An act need not name its service if only one could be meant."""
 
     def slot_in(service: str) -> str:
-        return _known(written.slot, [slot.name for slot in schema[service].slots])
+        return known_name(written.slot, [slot.name for slot in schema[service].slots])
 
     owners = [name for name in schema if schema[name].slot(slot_in(name))]
-    service = _known(written.service, schema) or (owners[0] if len(owners) == 1 else "")
+    service = known_name(written.service, schema) or (owners[0] if len(owners) == 1 else "")
     if service and service not in schema:
         raise ValueError(f"an act names the service {service!r}, which the schema lacks")
     if not service and owners:
@@ -140,8 +140,10 @@ def _frame(fields: dict[str, Any], service: Service, respell: bool) -> Frame:
         texts = _texts(label)
         if texts := (_respell(texts, slots.get(name, Slot(name))) if respell else texts):
             values[name] = texts
-    intent = _known((intents and intents[0]) or NO_INTENT, [NO_INTENT, *(intent.name for intent in service.intents)])
-    return Frame(values, intent, tuple(dict.fromkeys(_known(name, slots) for name in requested)))
+    intent = known_name(
+        (intents and intents[0]) or NO_INTENT, [NO_INTENT, *(intent.name for intent in service.intents)]
+    )
+    return Frame(values, intent, tuple(dict.fromkeys(known_name(name, slots) for name in requested)))
 
 
 def _respell(texts: tuple[str, ...], slot: Slot) -> tuple[str, ...]:
@@ -161,14 +163,8 @@ def _texts(label: Label | dict[str, Label]) -> tuple[str, ...]:
     return tuple(str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in scalars)  # pandas writes 4.0
 
 
-def _known(name: str, names: Iterable[str]) -> str:
-    """The name in the schema's letter case, or as it is if the schema lacks it."""
-    folded = name.strip().casefold()
-    return next((known for known in names if known.casefold() == folded), name)
-
-
 def _by_known_name(written: dict[str, Any], names: Iterable[str]) -> Iterable[tuple[str, Any]]:
-    renamed = {_known(name, names): value for name, value in written.items()}
+    renamed = {known_name(name, names): value for name, value in written.items()}
     if len(renamed) < len(written):
         raise ValueError(f"two of the names {list(written)} differ only in case or spaces; keep one")
     return renamed.items()

@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
@@ -17,7 +18,7 @@ ONTOLOGY = "ontology_dstc2_en.json"
 
 
 class Belief(Struct):
-    act: str
+    act: Literal["inform", "request"]
     slots: list[tuple[str, str]]
 
 
