@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from dst_jax.bounds import Amount, SomeShare
+from dst_jax.bounds import SomeShare
 from dst_jax.dialogue import Frame
 from dst_jax.errors import UserError
 from dst_jax.packing import Example
@@ -29,9 +29,7 @@ class GolombOptions(Options, frozen=True, kw_only=True, tag="golomb"):
     values_from: Literal["markers", "cls"] = "markers"
     intents_from: Literal["markers", "cls", "nowhere"] = "markers"
     max_cls_choices: Annotated[int, Meta(ge=2)] = 32  # of a head on [CLS], NONE included
-    # Beyond the paper:
-    hints: bool = False  # see hints.py
-    prior_correction: Amount = 0.0  # 1 undoes the bias that negative sampling gives the gate
+    hints: bool = False  # beyond the paper; see hints.py
 
     def sampling(self, slot: Slot) -> float:
         return self.cat_neg_sampling_prob if slot.is_categorical else self.noncat_neg_sampling_prob

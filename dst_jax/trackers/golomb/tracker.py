@@ -1,6 +1,5 @@
 """Asks about every slot of a turn's services, and adds the updates to the tracker's own last state."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -95,15 +94,14 @@ class Golomb:
             intents[name] = intents.get(name, 0) + _choices(question, logits, "intent", Role.INTENT)
         answers = []
         for question, logits in zip(questions, outputs, strict=True):
-            gate = logits["gate"][0].copy()
-            gate[Gate.NONE] -= self.options.prior_correction * math.log(self.options.sampling(question.slot))
+            gate = int(logits["gate"][0].argmax())
             answers.append(
                 Answer(
-                    int(gate.argmax()),
+                    gate,
                     int(logits["requested"][0].argmax()),
                     int(intents[question.service.name].argmax()),
                     int(_choices(question, logits, "value", Role.VALUE).argmax()),
-                    *(_best_span(question, logits) if gate.argmax() == Gate.POINTER else (0, 0)),
+                    *(_best_span(question, logits) if gate == Gate.POINTER else (0, 0)),
                 )
             )
         return answers
