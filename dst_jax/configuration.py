@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import gin
 import msgspec
 
-import gin
 from dst_jax import recipes
 from dst_jax.errors import UserError, suggest
 from dst_jax.experiment import Experiment

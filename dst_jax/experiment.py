@@ -24,6 +24,7 @@ from dst_jax.progress import say
 from dst_jax.results import fingerprint, score_split
 from dst_jax.scoring import ALL, JOINT_GOAL
 from dst_jax.trackers.base import Options, Tracker
+from dst_jax.trackers.tracking import check_lengths
 from dst_jax.training import loop, run_folder
 from dst_jax.training.steps import Devices, Learning, Stepper
 
@@ -51,6 +52,8 @@ class Experiment:
         train = list(self.data.train_splits(corpus))
         dev = self.data.dev_split(corpus)
         tracker, given = self._initial_tracker()
+        if dev:
+            check_lengths(tracker, dev.dialogues, dev.schema)
         batches = self.batching.batches(tracker, train, self.seed)
         accumulate = self.learning.accumulate
         steps = self.steps or max(1, math.ceil(self.epochs * batches.per_epoch / accumulate))

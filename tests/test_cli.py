@@ -107,6 +107,15 @@ def test_bert_trackers_train_and_evaluate_on_multiwoz(cli, corpora, tmp_path, re
     assert "dev/joint_goal_accuracy" in (tmp_path / "metrics.jsonl").read_text()
 
 
+def test_a_dev_utterance_too_long_to_track_is_refused_before_training(cli, tmp_path, corpus):
+    (corpus / "dev.jsonl").write_text(
+        json.dumps({"turns": [{"speaker": "user", "text": "word " * 10000, "state": {}}]})
+    )
+    with pytest.raises(SystemExit, match=r"dev\.jsonl, line 1.*turn 1.*10000 tokens"):
+        cli("train", *GOLOMB, "--data", corpus, "--out", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
 def test_a_damaged_model_is_named(cli, tmp_path):
     cli("train", *GOLOMB, "--out", tmp_path / "run")
     damages = {

@@ -34,7 +34,7 @@ def batch_of(example):
 
 
 def test_the_input_is_the_papers():
-    question = tracker().questions(last_history("old", "which size?", "a big one"))[1]
+    question = tracker().read(last_history("old", "which size?", "a big one"))[1]
     features, markers = question.features, {Role.INTENT: "[int]", Role.VALUE: "[pv]"}
     words = [
         markers.get(r) or tracker().tokenizer.id_to_token(t)
@@ -50,7 +50,7 @@ def test_the_input_is_the_papers():
 def test_leaving_out_the_padding_changes_no_logit():
     weights = tracker().blueprint.initialise(0, {})
     logits = jax.jit(lambda features: tracker().blueprint.bind(jax.device_put(weights))(features, Mode()))
-    compact = batch_of(tracker().questions(last_history("a big one in Oslo"))[1].example())["sequence"]
+    compact = batch_of(tracker().read(last_history("a big one in Oslo"))[1].example())["sequence"]
     at = compact["positions"][0]
     padded = {name: np.zeros((1, 384), np.int32) for name in compact}
     for name in compact:
@@ -64,7 +64,7 @@ def test_leaving_out_the_padding_changes_no_logit():
 def test_the_loss_is_the_sum_of_the_heads_cross_entropies():
     weights = jax.device_put(tracker().blueprint.initialise(0, {}))
     gold = State(Shop=Frame({"city": ("Oslo",), "size": ("very small",)}, "Buy", ("city",)))
-    for question in tracker().questions(last_history("a tiny one in Oslo")):
+    for question in tracker().read(last_history("a tiny one in Oslo")):
         answer, roles = (
             question.answer(gold["Shop"], gold["Shop"].slot_values[question.slot.name]),
             question.features["roles"],
@@ -87,7 +87,7 @@ def test_the_loss_is_the_sum_of_the_heads_cross_entropies():
 
 @pytest.mark.parametrize("value", ["Győr", "SÃO Paulo", "a<b{c", "10:30", "北京", "[SEP]", "x; y = z|w"])
 def test_spans_are_cut_from_the_original_text(value):
-    question = tracker().questions(last_history(f"From {value} to {value}, please"))[0]
+    question = tracker().read(last_history(f"From {value} to {value}, please"))[0]
     assert question.value(question.answer(Frame(), (value.lower(),))) == value
 
 
@@ -115,23 +115,23 @@ def test_negatives_are_sampled_at_the_papers_rates():
 
 def test_intents_that_overflow_keep_their_markers_and_their_room():
     intents = tuple(Intent(f"Do{n}", "a rather long description of what this one does") for n in range(9))
-    features = tracker().questions(last_history("hi", service=replace(SHOP, intents=intents)))[0].features
+    features = tracker().read(last_history("hi", service=replace(SHOP, intents=intents)))[0].features
     assert (features["roles"] == Role.INTENT).sum() == 10
     assert features["positions"].max() < 300
     assert len(set(features["positions"])) == len(features["positions"])
 
 
 def test_the_systems_words_are_cut_before_the_users():
-    question = tracker().questions(last_history("hi", "blah " * 400, "in Oslo"))[0]
+    question = tracker().read(last_history("hi", "blah " * 400, "in Oslo"))[0]
     assert question.features["positions"][question.features["roles"] == Role.CONTEXT].max() < 250
     assert question.value(question.answer(Frame(), ("Oslo",))) == "Oslo"
     with pytest.raises(UserError, match="Split it"):
-        tracker().questions(last_history("blah " * 400))
+        tracker().read(last_history("blah " * 400))
 
 
 def gold_through_the_decoder(history, dialogue, number):
     gold, taught = dialogue.states[number], dataclasses.replace(history, states=dialogue.states[:number])
-    questions = tracker().questions(history)
+    questions = tracker().read(history)
     frames = [gold.frame(question.service.name) for question in questions]
     answers = [
         question.answer(frame, update(taught, question.service.name, question.slot, frame)) or Answer()

@@ -114,7 +114,7 @@ def test_a_value_from_turn_1_of_60_outlives_the_window():
 
 def test_an_utterance_longer_than_the_window_is_refused():
     with pytest.raises(UserError, match=r"turn 1.*reads 512"):
-        tracker().window(opening("word " * 600))
+        tracker().read(opening("word " * 600))
 
 
 def gold_round_trip(split):

@@ -79,5 +79,8 @@ class Tracker(Protocol):
     def loss(self, weights: Weights, batch: Streams, mode: Mode) -> tuple[Array, Array]:
         """The summed loss of a packed batch, and the number of things it is summed over."""
 
+    def read(self, history: History) -> object:
+        """The network's input for a turn. Raises TurnTooLongError if there can be none."""
+
     def predict(self, weights: Weights, histories: Sequence[History]) -> list[State]:
         """The state after each history's last turn."""

@@ -1,5 +1,6 @@
 """Runs a tracker through whole dialogues, feeding it its own earlier states."""
 
+import heapq
 from collections.abc import Callable, Sequence
 from itertools import chain
 
@@ -10,6 +11,14 @@ from dst_jax.schema import Schema
 from dst_jax.trackers.base import History, Tracker
 
 DIALOGUES_AT_ONCE = 512
+LONGEST = 20  # utterances that are tried before any work is done
+
+
+def check_lengths(tracker: Tracker, dialogues: Sequence[Dialogue], schema: Schema) -> None:
+    """Refuses now an utterance that tracking would refuse only after much work."""
+    turns = ((dialogue, *user) for dialogue in dialogues for user in enumerate(dialogue.user_indices))
+    for dialogue, number, end in heapq.nlargest(LONGEST, turns, key=lambda t: len(t[0].turns[t[2]].text.encode())):
+        tracker.read(History.of(dialogue.unlabelled(), schema, end, [State()] * number))
 
 
 def track(
@@ -25,6 +34,7 @@ def track(
         for name in chain(dialogue.services or (), *(turn.services or () for turn in dialogue.turns)):
             if name not in schema:
                 raise UserError(f"{dialogue.place}: the schema has no service {name!r}. {suggest(name, schema)}")
+    check_lengths(tracker, dialogues, schema)
     ends = [dialogue.user_indices for dialogue in dialogues]
     states: list[list[State]] = [[] for _ in dialogues]
     for start in range(0, len(dialogues), DIALOGUES_AT_ONCE):

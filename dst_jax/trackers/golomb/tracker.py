@@ -62,7 +62,7 @@ class Golomb:
     def predict(self, weights: Weights, histories: Sequence[History]) -> list[State]:
         states = []
         for start in range(0, len(histories), TURNS_AT_ONCE):
-            asked = [(history, self.questions(history)) for history in histories[start : start + TURNS_AT_ONCE]]
+            asked = [(history, self.read(history)) for history in histories[start : start + TURNS_AT_ONCE]]
             outputs = iter(self._run(weights, [question.example() for _, questions in asked for question in questions]))
             for history, questions in asked:
                 states.append(
@@ -70,7 +70,7 @@ class Golomb:
                 )
         return states
 
-    def questions(self, history: History) -> list[Question]:
+    def read(self, history: History) -> list[Question]:
         services = (history.schema[name] for name in history.services)
         return [self._questioner.ask(history, service, slot) for service in services for slot in service.slots]
 

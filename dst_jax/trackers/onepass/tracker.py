@@ -46,14 +46,14 @@ class OnePass:
         return network.loss(self.blueprint.bind(weights)(features, mode), features)
 
     def predict(self, weights: Weights, histories: Sequence[History]) -> list[State]:
-        scenes = [Scene.of(history, history.previous) for history in histories]
-        drafted = [self.sheets(scene) for scene in scenes]
-        examples = [Example({STREAM: sheet.features()}) for sheets in drafted for sheet in sheets]
+        readings = [self.read(history) for history in histories]
+        examples = [Example({STREAM: sheet.features()}) for _, sheets in readings for sheet in sheets]
         outputs = iter(self._run(weights, examples))
-        return [
-            decide(scene, sheets, [next(outputs) for _ in sheets])
-            for scene, sheets in zip(scenes, drafted, strict=True)
-        ]
+        return [decide(scene, sheets, [next(outputs) for _ in sheets]) for scene, sheets in readings]
+
+    def read(self, history: History) -> tuple[Scene, list[Sheet]]:
+        scene = Scene.of(history, history.previous)
+        return scene, self.sheets(scene)
 
     def sheets(self, scene: Scene) -> list[Sheet]:
         schema, services = scene.history.schema, scene.history.services

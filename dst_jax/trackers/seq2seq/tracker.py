@@ -58,7 +58,7 @@ class Seq2Seq:
         self._generate = Generator(lambda w: self.blueprint.bind(w).backbone, options.beams, options.max_target_tokens)
 
     def examples(self, history: History, labels: Sequence[State], rng: np.random.Generator) -> list[Example]:
-        inputs, before = self.window(history)
+        inputs, before = self.read(history)
         targets = [*self._tokens(self._format.write(_since(before, labels[0]), history.schema)), END]
         if len(targets) > self.options.max_target_tokens:
             self.counts["states too long to train on"] += 1
@@ -77,12 +77,12 @@ class Seq2Seq:
         return jnp.where(real, losses, 0).sum(), real.sum()
 
     def predict(self, weights: Weights, histories: Sequence[History]) -> list[State]:
-        inputs = [self.window(history)[0] for history in histories]
+        inputs = [self.read(history)[0] for history in histories]
         expected = [len(self._tokens(self._format.write(h.previous, h.schema))) for h in histories]
         outputs = self._generate(weights, inputs, expected)
         return [self.state(history, output) for history, output in zip(histories, outputs, strict=True)]
 
-    def window(self, history: History) -> tuple[list[int], State]:
+    def read(self, history: History) -> tuple[list[int], State]:
         """The newest turns that fit, as tokens, and the state before them."""
         tokens, cut = [END], len(history.turns)
         for turn in reversed(history.turns):
@@ -100,7 +100,7 @@ class Seq2Seq:
         text = self.tokenizer.decode(list(output))
         state, malformed = self._format.parse(text, history.schema, [turn.text for turn in reversed(history.turns)])
         self.counts["malformed outputs"] += bool(malformed or END not in output)
-        return _applied(self.window(history)[1], state)
+        return _applied(self.read(history)[1], state)
 
     def _tokens(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False).ids
