@@ -52,7 +52,7 @@ class LabelledTurn(NamedTuple):
 class Batching:
     batch_size: Positive = 8  # rows
     row_length: Positive = 256
-    pack: bool = True  # several examples to a row
+    pack: bool = True  # otherwise a row is one example, padded to a multiple of `row_length`
 
     def batches(self, tracker: Tracker, splits: Sequence[Split], seed: int) -> Batches[LabelledTurn]:
         def featurise(turn: LabelledTurn, rng: np.random.Generator) -> list[Example]:

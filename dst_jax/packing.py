@@ -43,7 +43,10 @@ def arrange(
     share_rows: bool = True,
     rng: np.random.Generator | None = None,
 ) -> list[Layout]:
-    """First-fit-decreasing packing. An example too long for `lengths` gets rows of twice the size, and so on."""
+    """First-fit-decreasing packing. An example too long for `lengths` gets rows of twice the size, and so on.
+
+    Without `share_rows` each example has a row to itself, in buckets that are multiples of `lengths`.
+    """
     base = np.array(list(lengths.values()))
     sizes = np.array([[example.length(stream) for stream in lengths] for example in examples]).reshape(-1, len(base))
     shares = (sizes / base).max(axis=1)
@@ -58,7 +61,7 @@ def arrange(
             fitting = np.flatnonzero((free >= sizes[index]).all(axis=1))
             row = fitting[0] if len(fitting) else len(rows)
             if row == len(rows):
-                scale = power_of_two(shares[index])
+                scale = power_of_two(shares[index]) if share_rows else round_up(shares[index], 1)
                 rows += [[] for _ in range(batch_size)]
                 scales += [scale] * batch_size
                 free = np.concatenate([free, np.tile(base * scale, (batch_size, 1))])

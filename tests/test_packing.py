@@ -73,13 +73,20 @@ def test_packing_changes_no_loss(options):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "corpus", "options"),
-    [("t5_small_woz", "woz", Seq2SeqOptions(slots_only=True)), ("onepass_small_woz", "woz", OnePassOptions())],
+    ("recipe", "corpus", "shapes"),
+    [
+        ("t5_small_woz", "woz", 3),
+        ("onepass_small_woz", "woz", 3),
+        ("golomb_small_sgd", "sgd", 3),
+        ("golomb_paper_sgd", "sgd", 8),
+    ],
 )
-def test_real_batches_have_little_padding_and_few_shapes(corpora, recipe, corpus, options):
+def test_real_batches_have_little_padding_and_few_shapes(corpora, recipe, corpus, shapes):
     experiment, _ = configure([recipes.find(recipe)], {})
-    stream = experiment.batching.batches(tiny_tracker(options), [open_corpus(corpora / corpus).split("train")], seed=0)
+    stream = experiment.batching.batches(
+        tiny_tracker(experiment.tracker), [open_corpus(corpora / corpus).split("train")], seed=0
+    )
     batches = [next(stream) for _ in range(200)]
     unused, positions = np.sum([padding(batch) for batch in batches], axis=0)
     assert unused / positions < 0.15
-    assert len({tuple(stream["segments"].shape for stream in batch.values()) for batch in batches}) <= 3
+    assert len({tuple(stream["segments"].shape for stream in batch.values()) for batch in batches}) <= shapes
