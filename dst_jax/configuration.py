@@ -15,17 +15,24 @@ import msgspec
 from dst_jax import recipes
 from dst_jax.errors import UserError, suggest
 from dst_jax.experiment import Experiment
-from dst_jax.feeding import Batching, Data
+from dst_jax.feeding import Data, Prose
 from dst_jax.files import read_bytes
 from dst_jax.networks.bert import BertShape
+from dst_jax.networks.pegasus import PegasusShape
 from dst_jax.networks.t5 import T5Shape
+from dst_jax.pretraining import GapSentences, PrefixLM, SpanCorruption
 from dst_jax.trackers import TRACKERS
+from dst_jax.training.batches import Batching
 from dst_jax.training.loop import Periods
 from dst_jax.training.optimizers import Adafactor, AdamW
 from dst_jax.training.sharding import Partitioning
 from dst_jax.training.steps import Devices, Learning
 
-CLASSES = (Experiment, Data, Batching, Learning, Devices, Partitioning, Periods, Adafactor, AdamW, T5Shape, BertShape)
+SEQIO = "seqio:"
+CLASSES = (
+    *(Experiment, Data, Prose, Batching, Learning, Devices, Partitioning, Periods, Adafactor, AdamW),
+    *(T5Shape, PegasusShape, BertShape, SpanCorruption, PrefixLM, GapSentences),
+)
 CONFIGURABLES: dict[str, Any] = {kind.__name__: kind for kind in (*CLASSES, *TRACKERS)}
 
 
@@ -41,7 +48,8 @@ def _register(kind: type) -> Callable[..., Any]:
 
 
 def _checked(name: str, value: Any, hint: Any) -> Any:
-    if dataclasses.is_dataclass(value) or isinstance(value, msgspec.Struct):
+    parts = value if isinstance(value, list) and value else [value]
+    if all(dataclasses.is_dataclass(part) or isinstance(part, msgspec.Struct) for part in parts):
         return value
     try:
         return msgspec.convert(value, hint)
@@ -65,15 +73,24 @@ def configure(files: Sequence[Path], overrides: Mapping[str, str]) -> tuple[Expe
         for name, value in overrides.items():
             _override(name, value, macros)
         experiment, config = _CONSTRUCTORS["Experiment"](), gin.operative_config_str()
-        for name in overrides.keys() - set(re.findall(r"^([\w.]+) =", config, re.M)):
+        for name in overrides.keys() - set(re.findall(r"^(?:\w+/)?([\w.]+) =", config, re.M)):
             raise UserError(f"--gin.{name} would have no effect, because this recipe does not use it.")
-        return experiment, config
+        return _with_seqio(experiment), config
     except UserError as error:
         raise UserError(str(error).split("\n  In call to configurable")[0]) from None
     except (ValueError, TypeError) as error:
         raise UserError(f"{files[-1]} is incomplete: {str(error).splitlines()[0]}") from None
     finally:
         gin.clear_config()
+
+
+def _with_seqio(experiment: Experiment) -> Experiment:
+    """A corpus named `seqio:NAME` is a registered Task or Mixture. Only then is TensorFlow imported."""
+    if not (name := experiment.data.corpus or "").startswith(SEQIO):
+        return experiment
+    from dst_jax.tasks.feeding import Registered
+
+    return dataclasses.replace(experiment, data=Registered(name.removeprefix(SEQIO)))
 
 
 def _bindings() -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from dst_jax.schema import NO_INTENT
@@ -91,6 +91,10 @@ class State(dict[str, Frame]):
             }
             for service, frame in self.items()
         }
+
+    def evidence(self) -> dict[str, dict[str, Any]]:
+        """Each value's confidence and source as plain data, from a tracker that gives them."""
+        return to_builtins({service: frame.evidence for service, frame in self.items() if frame.evidence})
 
 
 class Turn(Struct, gc=False):

@@ -1,11 +1,21 @@
 """The one error that users are meant to see."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UserError(ValueError):
     """A mistake in what the user gave. The message names the place and the cure."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the imports of an optional dependency."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(f"This needs {error.name}. Install it with `pip install 'dst-jax[{extra}]'`.") from None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

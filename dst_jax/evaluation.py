@@ -1,11 +1,14 @@
 """Tracks a labelled split under a stated condition."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dst_jax import hosts
 from dst_jax.corpora import Split
-from dst_jax.dialogue import State
+from dst_jax.dialogue import Dialogue, State
 from dst_jax.model import Model
 from dst_jax.progress import progress_bar
+from dst_jax.trackers.tracking import track
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,12 @@ class Condition:
 
 
 def predict(model: Model, split: Split, condition: Condition) -> list[list[State]]:
-    dialogues = [d.unlabelled(acts=condition.acts, services=condition.services) for d in split.dialogues]
-    with progress_bar("Tracking", sum(len(dialogue.user_turns) for dialogue in dialogues)) as bar:
-        return model.track(dialogues, split.schema, bar.advance)
+    """Each dialogue is tracked by one host, and every host gets all the states."""
+    model.usable(None)  # a split may have slots that the tracker cannot know: that is measured, not refused
+
+    def tracked(share: Sequence[Dialogue]) -> list[list[State]]:
+        shown = [dialogue.unlabelled(acts=condition.acts, services=condition.services) for dialogue in share]
+        with progress_bar("Tracking", sum(len(dialogue.user_turns) for dialogue in shown)) as bar:
+            return track(model.tracker, model.weights, shown, split.schema, bar.advance)
+
+    return hosts.divided(tracked, split.dialogues)

@@ -1,16 +1,19 @@
 """Reading JSON with errors that name the place, and writing files so that none is ever half-made."""
 
+import atexit
 import codecs
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 import platformdirs
 
-from dst_jax.errors import UserError
+from dst_jax.errors import UserError, needs_extra
 
 T = TypeVar("T")
 PARTIAL = ".partial"
@@ -18,6 +21,49 @@ PARTIAL = ".partial"
 
 def cache_folder(name: str) -> Path:
     return Path(os.environ.get("DST_JAX_CACHE") or platformdirs.user_cache_dir("dst-jax"), name)
+
+
+def path_of(place: str | Path) -> Path:
+    """A local path, or one in a bucket such as `gs://name/folder`."""
+    if "://" not in str(place):
+        return Path(place).expanduser()
+    from etils import epath
+
+    with needs_extra("gcs"):
+        import gcsfs  # noqa: F401  epath reaches buckets through it
+    return cast(Path, epath.Path(place))
+
+
+def is_remote(path: Path) -> bool:
+    return "://" in str(path)
+
+
+def local(place: str | Path) -> Path:
+    """The path itself, or a copy of what it names in a bucket that lasts as long as the process."""
+    path = path_of(place)
+    if not is_remote(path):
+        return path
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Check its name, and that this account may read the bucket.")
+    copy = scratch_folder() / path.name
+    copy_into(copy, path)
+    return copy
+
+
+def copy_into(target: Path, source: Path) -> None:
+    if source.is_dir():
+        target.mkdir(parents=True, exist_ok=True)
+        for child in source.iterdir():
+            copy_into(target / child.name, child)
+    else:
+        with source.open("rb") as reader, target.open("wb") as writer:
+            shutil.copyfileobj(reader, writer)
+
+
+def scratch_folder() -> Path:
+    folder = tempfile.mkdtemp(prefix="dst-jax-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 def holds_only(folder: Path, names: Collection[str]) -> bool:
@@ -66,8 +112,19 @@ def parse_json(data: bytes | msgspec.Raw, kind: type[T], place: str) -> T:
         raise UserError(f"{place}: {error}. It must be complete JSON in UTF-8.") from None
 
 
+def converted(value: Any, kind: type[T], place: str) -> T:
+    """A caller's Python value, checked as its JSON would be."""
+    try:
+        return parse_json(msgspec.json.encode(value), kind, place)
+    except (TypeError, UnicodeEncodeError, RecursionError) as error:
+        raise UserError(f"{place}: {error}. Give plain text, lists and dictionaries.") from None
+
+
 def write_bytes(path: Path, data: bytes) -> None:
     """The old file stays until the new one is wholly on disk."""
+    if is_remote(path):  # a bucket replaces an object whole
+        path.write_bytes(data)
+        return
     partial = path.with_name(path.name + PARTIAL)
     try:
         with partial.open("wb") as file:

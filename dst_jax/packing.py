@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,28 @@ class Example:
 
     def length(self, stream: str) -> int:
         return len(next(iter(self.streams[stream].values())))
+
+    def outline(self) -> "Outline":
+        shapes = (
+            (stream, self.length(stream), tuple((name, x.shape[1:], x.dtype.char) for name, x in features.items()))
+            for stream, features in self.streams.items()
+        )
+        return Outline(tuple(shapes), self.group)
+
+
+class Outline(NamedTuple):
+    """All of an example but its contents, which is enough to pack it."""
+
+    streams: tuple[tuple[str, int, tuple[tuple[str, tuple[int, ...], str], ...]], ...]
+    group: str
+
+    @lru_cache(maxsize=1 << 10)  # noqa: B019  outlines are small values, and many are equal
+    def blank(self) -> Example:
+        streams = {
+            stream: {name: np.broadcast_to(np.zeros((), kind), (length, *shape)) for name, shape, kind in features}
+            for stream, length, features in self.streams
+        }
+        return Example(streams, self.group)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import msgspec
 
 from dst_jax.corpora import Split
 from dst_jax.dialogue import State
-from dst_jax.scoring import Protocol, Scores, score
+from dst_jax.schema import NO_INTENT
+from dst_jax.scoring import JOINT_GOAL, Protocol, Scores, score
 
 
 def protocol_for(split: Split, *, exact_match: bool = False, across_turn: bool = False) -> Protocol:
@@ -30,17 +31,33 @@ def fingerprint(split: Split) -> str:
     return digest.hexdigest()[:12]
 
 
+def signature(split: Split, protocol: Protocol, condition: str = "") -> str:
+    """`condition` says what a tracker was shown."""
+    size = f"dialogues:{len(split.dialogues)}|turns:{sum(len(each.user_turns) for each in split.dialogues)}"
+    data = f"corpus:{split.corpus}|split:{split.name}|{size}|data:{fingerprint(split)}"
+    return f"{data}|{protocol}|{condition}".rstrip("|")
+
+
+def labelled_metrics(split: Split) -> dict[str, str]:
+    """The main metrics and their titles. Intents and requests are among them only if the corpus labels them."""
+    frames = [frame for dialogue in split.dialogues for state in dialogue.states for frame in state.values()]
+    metrics = {JOINT_GOAL: "Joint goal", "average_goal_accuracy": "Average goal"}
+    if any(frame.active_intent != NO_INTENT for frame in frames):
+        metrics["active_intent_accuracy"] = "Intent"
+    if any(frame.requested_slots for frame in frames):
+        metrics["requested_slots_f1"] = "Requested F1"
+    return metrics
+
+
 def results(
     split: Split, predicted: Sequence[Sequence[State]], protocol: Protocol, condition: str = ""
 ) -> dict[str, Any]:
-    """The official scorer's groups and keys, then ours. `condition` says what a tracker was shown."""
+    """The official scorer's groups and keys, then ours."""
     scores = score_split(split, predicted, protocol)
-    size = f"dialogues:{len(split.dialogues)}|turns:{sum(map(len, predicted))}"
-    signature = f"corpus:{split.corpus}|split:{split.name}|{size}|data:{fingerprint(split)}|{protocol}|{condition}"
     return {
         **scores.groups,
         "#SLOTS": scores.slots,
         "#SLOT_ERRORS": scores.slot_errors,
         "#INTERVAL_95": dict(zip(("low", "high"), scores.interval(), strict=True)),
-        "signature": signature.rstrip("|"),
+        "signature": signature(split, protocol, condition),
     }

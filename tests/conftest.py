@@ -1,7 +1,10 @@
 import os
+import shutil
 from pathlib import Path
 
 os.environ.update(JAX_PLATFORMS="cpu", NO_GCE_CHECK="true", TPU_SKIP_MDS_QUERY="1")
+# Most tests spend their time compiling tiny networks, which these flags nearly halve.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_cpu_use_fusion_emitters=false")
 
 import pytest
 from hypothesis import settings
@@ -32,6 +35,21 @@ def sgd_dev(corpora):
     from dst_jax.corpora import open_corpus
 
     return open_corpus(corpora / "sgd").split("dev")
+
+
+@pytest.fixture
+def page():
+    """A tab of headless Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), chromium_sandbox=os.geteuid() != 0
+        )
+        yield browser.new_page()
+        browser.close()
 
 
 @pytest.fixture

@@ -2,10 +2,12 @@
 
 pip install torch transformers
 python tests/record_references.py [MODEL ...] > tests/references/transformers.json
+python tests/record_references.py --pegasus tests/references/pegasus
 """
 
 import json
 import sys
+from pathlib import Path
 
 import torch
 import transformers
@@ -33,19 +35,23 @@ def sample(matrix):
     return {"stride": stride, "values": [[round(x, 5) for x in row] for row in matrix[:, ::stride].tolist()]}
 
 
-def t5(name):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    model = transformers.T5ForConditionalGeneration.from_pretrained(name, dtype=torch.float32).eval()
-    inputs = [tokenizer(prompt).input_ids for prompt in PROMPTS]
-    target = tokenizer(TARGET).input_ids
-    logits = model(input_ids=torch.tensor(inputs[1:2]), labels=torch.tensor([target])).logits[0]
-    outputs = {
+def searched(model, inputs):
+    return {
         beams: [
             model.generate(torch.tensor([tokens]), num_beams=beams, max_new_tokens=MAX_LENGTH)[0, 1:].tolist()
             for tokens in inputs
         ]
         for beams in (1, 5)
     }
+
+
+def t5(name):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.T5ForConditionalGeneration.from_pretrained(name, dtype=torch.float32).eval()
+    inputs = [tokenizer(prompt).input_ids for prompt in PROMPTS]
+    target = tokenizer(TARGET).input_ids
+    logits = model(input_ids=torch.tensor(inputs[1:2]), labels=torch.tensor([target])).logits[0]
+    outputs = searched(model, inputs)
     return {"prompts": PROMPTS, "inputs": inputs, "target": target, "logits": sample(logits), "outputs": outputs}
 
 
@@ -59,7 +65,38 @@ def bert(name):
     }
 
 
+def pegasus(folder):
+    """Saves a small Pegasus whose every weight is random, with what it computes."""
+    torch.manual_seed(0)
+    sides = {"layers": 2, "attention_heads": 2, "ffn_dim": 24}
+    sizes = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sides.items()}
+    config = transformers.PegasusConfig(
+        vocab_size=48,
+        d_model=16,
+        max_position_embeddings=64,
+        activation_function="relu",
+        scale_embedding=True,
+        forced_eos_token_id=None,
+        **sizes,
+    )
+    model = transformers.PegasusForConditionalGeneration(config).eval()
+    for weight in (*(weight for weight in model.parameters() if weight.requires_grad), model.final_logits_bias):
+        weight += 0.3 * torch.randn_like(weight)
+    model.save_pretrained(folder)
+    inputs, target = (
+        [torch.randint(2, 48, (size,)).tolist() for size in (9, 40, 3, 17)],
+        torch.randint(2, 48, (20,)).tolist(),
+    )
+    logits = model(input_ids=torch.tensor(inputs[1:2]), labels=torch.tensor([target])).logits[0]
+    recorded = {"inputs": inputs, "target": target, "logits": sample(logits), "outputs": searched(model, inputs)}
+    Path(folder, "recorded.json").write_text(json.dumps(recorded) + "\n")
+    Path(folder, "generation_config.json").unlink()
+
+
 if __name__ == "__main__":
-    with torch.no_grad():
+    torch.set_grad_enabled(False)
+    if sys.argv[1:2] == ["--pegasus"]:
+        pegasus(sys.argv[2])
+    else:
         models = {name: (t5 if "t5" in name else bert)(name) for name in sys.argv[1:] or MODELS}
-    print(json.dumps({"transformers": transformers.__version__, "max_length": MAX_LENGTH, "models": models}))
+        print(json.dumps({"transformers": transformers.__version__, "max_length": MAX_LENGTH, "models": models}))

@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from dst_jax import trackers
+import msgspec
+
+from dst_jax import load, trackers
 from dst_jax.corpora import open_corpus
 from dst_jax.dialogue import Dialogue, Frame, State, Turn
 from dst_jax.networks.bert import BertShape
@@ -19,6 +21,7 @@ from dst_jax.trackers.seq2seq import Seq2SeqOptions
 T5_SMALL, MINILM = "google-t5/t5-small", "sentence-transformers/all-MiniLM-L6-v2"
 TINY = Path(__file__).with_name("tiny")
 SIZES = {"width": 16, "layers": 1, "heads": 2, "head_width": 8, "hidden_width": 32, "activation": "gelu"}
+STORED = Path(__file__).with_name("stored") / "format1"
 SAMPLE = open_corpus("sample")
 
 tokenizer = cache(load_tokenizer)
@@ -28,6 +31,17 @@ def tiny_tracker(options):
     if isinstance(options, Seq2SeqOptions):
         return trackers.build(options, T5Shape(vocabulary=32128, decoder_layers=1, **SIZES), tokenizer(T5_SMALL))
     return trackers.build(options, BertShape(vocabulary=30522, **SIZES), tokenizer(MINILM))
+
+
+@cache
+def stored_model(name):
+    """Tiny, and briefly trained on the sample corpus."""
+    return load(STORED / name)
+
+
+def written_turns(dialogue):
+    fields = ("speaker", "text", "acts", "services")
+    return [{name: msgspec.to_builtins(getattr(turn, name)) for name in fields} for turn in dialogue.turns]
 
 
 def state(**services):

@@ -18,16 +18,20 @@ from dst_jax.networks.bert import Bert
 from dst_jax.networks.layers import Mode
 from dst_jax.networks.t5 import T5, T5Shape
 from dst_jax.networks.weights import Blueprint
+from dst_jax.trackers.seq2seq.tracker import BACKBONES
 
 RECORDED = os.environ.get("DST_JAX_TEST_REFERENCES") or Path(__file__).with_name("references") / "transformers.json"
 REFERENCES = json.loads(Path(RECORDED).read_text())
 T5_MODELS = [name for name in REFERENCES["models"] if "t5" in name]
 BERT_MODELS = [name for name in REFERENCES["models"] if "t5" not in name]
+PEGASUS = str(Path(__file__).with_name("references") / "pegasus")  # small and random: no real one has been tried
+REFERENCES["models"][PEGASUS] = json.loads(Path(PEGASUS, "recorded.json").read_text())
 
 
 @cache
 def load(name):
-    blueprint = Blueprint(partial(T5 if "t5" in name else Bert, pretrained.load_architecture(name)))
+    shape = pretrained.load_architecture(name)
+    blueprint = Blueprint(partial(BACKBONES.get(type(shape), Bert), shape))
     weights = pretrained.load_weights(name)
     blueprint.check(weights, name)
     return blueprint, jax.device_put(weights)
@@ -50,9 +54,17 @@ def test_t5_tokens_and_logits(name):
     assert_agrees(t5_logits(name, Mode()), reference["logits"])
 
 
+def test_pegasus_logits_alone_and_packed_behind_another_example():
+    (blueprint, weights), reference = load(PEGASUS), REFERENCES["models"][PEGASUS]
+    assert_agrees(t5_logits(PEGASUS, Mode()), reference["logits"])
+    rows = [np.array([[5, 6, 7, *tokens]]) for tokens in (reference["inputs"][1], reference["target"])]
+    arrays = [array for row in rows for array in (row, 1 + (np.arange(row.size)[None] >= 3))]
+    assert_agrees(jax.jit(lambda w: blueprint.bind(w)(*arrays, Mode()))(weights)[:, 3:], reference["logits"])
+
+
 @pytest.mark.parametrize("beams", [1, 5])
-@pytest.mark.parametrize("name", T5_MODELS)
-def test_t5_search(name, beams, monkeypatch):
+@pytest.mark.parametrize("name", [*T5_MODELS, PEGASUS], ids=lambda name: Path(name).name)
+def test_search(name, beams, monkeypatch):
     monkeypatch.setattr(decoding, "BATCH_SIZE", 4)
     (blueprint, weights), reference = load(name), REFERENCES["models"][name]
     generate = decoding.Generator(blueprint.bind, beams, REFERENCES["max_length"])
@@ -85,7 +97,7 @@ def test_bert_hidden_states(name):
 
     def hidden(weights):
         bert = blueprint.bind(weights)
-        return bert(bert.embed(tokens), np.arange(length)[None], types, np.ones((1, length, length), bool), Mode())
+        return bert(bert.embed(tokens), np.arange(length)[None], types, np.zeros((1, 1, length, length)), Mode())
 
     assert_agrees(jax.jit(hidden)(weights), reference["hidden"])
 
@@ -101,7 +113,7 @@ def test_unusable_models_are_named(tmp_path):
     with pytest.raises(UserError, match=r"no config\.json"):
         pretrained.load_architecture(str(tmp_path))
     (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
-    with pytest.raises(UserError, match=r"'gpt2' model.*t5, bert"):
+    with pytest.raises(UserError, match=r"'gpt2' model.*t5, pegasus, bert"):
         pretrained.load_architecture(str(tmp_path))
     with pytest.raises(UserError, match="neither a folder nor"):
         pretrained.load_architecture(str(tmp_path / "absent"))

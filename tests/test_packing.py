@@ -7,13 +7,13 @@ from support import SAMPLE, histories, tiny_tracker
 
 from dst_jax import recipes
 from dst_jax.configuration import configure
-from dst_jax.corpora import open_corpus
+from dst_jax.feeding import Data
 from dst_jax.networks.layers import Mode
 from dst_jax.packing import Example, arrange, fill
 from dst_jax.trackers.golomb import GolombOptions
 from dst_jax.trackers.onepass import OnePassOptions
 from dst_jax.trackers.seq2seq import Seq2SeqOptions
-from dst_jax.training.batches import Batches, padding
+from dst_jax.training.batches import Batches, Batching, Feed, padding, shuffled
 
 sizes = st.lists(st.tuples(st.integers(1, 90), st.integers(1, 20), st.sampled_from("ab")), min_size=1, max_size=40)
 
@@ -44,7 +44,7 @@ def numbered_batches(seed):
     def featurise(number, rng):
         return [example(number, rng.integers(5, 60), rng.integers(2, 12))]
 
-    return Batches(range(1, 500), featurise, ("in", "out"), batch_size=2, row_length=128, pack=True, seed=seed)
+    return Batches(Feed(shuffled(range(1, 500)), featurise, 499), ("in", "out"), Batching(2, 128), seed)
 
 
 def test_batches_depend_only_on_the_seed_and_position():
@@ -83,9 +83,8 @@ def test_packing_changes_no_loss(options):
 )
 def test_real_batches_have_little_padding_and_few_shapes(corpora, recipe, corpus, shapes):
     experiment, _ = configure([recipes.find(recipe)], {})
-    stream = experiment.batching.batches(
-        tiny_tracker(experiment.tracker), [open_corpus(corpora / corpus).split("train")], seed=0
-    )
+    tracker = tiny_tracker(experiment.tracker)
+    stream = Batches(Data(str(corpora / corpus)).material(tracker).feed, tracker.streams, experiment.batching, seed=0)
     batches = [next(stream) for _ in range(200)]
     unused, positions = np.sum([padding(batch) for batch in batches], axis=0)
     assert unused / positions < 0.15

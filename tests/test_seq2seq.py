@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,9 +9,11 @@ from support import SAMPLE, histories, oracle_accuracy, state, talk, tiny_tracke
 
 from dst_jax.corpora import open_corpus
 from dst_jax.errors import UserError
-from dst_jax.networks.t5 import END
+from dst_jax.networks.encoder_decoder import END
+from dst_jax.results import score_split
 from dst_jax.schema import Intent, Schema, Service, Slot
 from dst_jax.trackers.seq2seq import Seq2SeqOptions
+from dst_jax.trackers.tracking import track
 
 SLOTS = (Slot("city"), Slot("intent"), Slot("count"), Slot("a=b;c"), Slot("price", "", True, ("cheap", "Très cher")))
 SCHEMA = Schema.of([Service("Shop", SLOTS, intents=(Intent("Buy"),))])
@@ -27,7 +30,12 @@ def streams(tracker, history, gold):
 
 
 def round_trip(tracker, history, gold):
-    return tracker.state(history, streams(tracker, history, gold)[1])
+    contexts = tracker.read(history)
+    return tracker.state(history, contexts, [tracker.target(context, gold) for context in contexts])
+
+
+def parsed(tracker, output):
+    return tracker.state(opening("hi"), tracker.read(opening("hi")), [output])
 
 
 def opening(text, schema=SCHEMA):
@@ -85,9 +93,9 @@ def test_an_utterance_cannot_pose_as_another_turn():
     )
 )
 def test_any_output_parses_to_known_names(pieces):
-    parsed = tracker().state(opening("hi"), tracker().tokenizer.encode(" ".join(pieces)).ids)
-    assert parsed.keys() <= SCHEMA.keys()
-    frame = parsed.frame("Shop")
+    read = parsed(tracker(), tracker().tokenizer.encode(" ".join(pieces)).ids)
+    assert read.keys() <= SCHEMA.keys()
+    frame = read.frame("Shop")
     assert {*frame.slot_values, *frame.requested_slots} <= {slot.name for slot in SLOTS}
     assert frame.active_intent in ("NONE", "Buy")
 
@@ -95,13 +103,17 @@ def test_any_output_parses_to_known_names(pieces):
 def test_malformed_output_is_counted_and_the_rest_kept():
     fresh = tiny_tracker(Seq2SeqOptions())
     output = fresh.tokenizer.encode("Shop-town = Oslo; garbage; Shop-count = 2").ids
-    assert fresh.state(opening("hi"), output) == state(Shop={"count": "2"})
-    assert fresh.state(opening("hi"), [*fresh.tokenizer.encode("none", add_special_tokens=False).ids, END]) == state()
+    assert parsed(fresh, output) == state(Shop={"count": "2"})
+    assert parsed(fresh, [*fresh.tokenizer.encode("none", add_special_tokens=False).ids, END]) == state()
     assert fresh.counts == {"malformed outputs": 1}
 
 
-def test_a_value_from_turn_1_of_60_outlives_the_window():
-    short, texts = tracker(max_input_tokens=64), ["I am in Oslo", *["and some more words here"] * 117, "make it 7"]
+@pytest.mark.parametrize("options", [{}, {"recent_turns": 30}])
+def test_a_value_from_turn_1_of_60_outlives_the_window(options):
+    short, texts = (
+        tracker(max_input_tokens=64, **options),
+        ["I am in Oslo", *["and some more words here"] * 117, "make it 7"],
+    )
     states = []
     for number, history in enumerate(histories(talk(*texts), SCHEMA, states)):
         gold = state(Shop={"city": "Oslo"} | ({"count": "7"} if number == 59 else {}))
@@ -143,3 +155,58 @@ def test_gold_targets_score_1_on_the_sample():
 )
 def test_gold_targets_score_on_real_corpora(corpora, corpus, least):
     assert gold_round_trip(open_corpus(corpora / corpus).split("dev")) >= least
+
+
+@pytest.mark.parametrize(
+    ("turns", "text"),
+    [
+        (1, "state: Shop-city = Oslo; Shop-count = 2 utterance: agent: d user: e"),
+        (2, "state: Shop-city = Oslo utterance: agent: b user: c agent: d user: e"),
+        (3, "state: none utterance: user: a agent: b user: c agent: d user: e"),
+    ],
+)
+def test_the_recurrent_format_is_the_papers(turns, text):
+    states = [state(Shop={"city": "Oslo"}), state(Shop={"city": "Oslo", "count": "2"})]
+    *_, history = histories(talk(*"abcde"), SCHEMA, states)
+    decoded = map(tracker().tokenizer.decode, streams(tracker(recent_turns=turns), history, states[1]))
+    assert list(decoded) == [text, "Shop-city = Oslo; Shop-count = 2"]
+
+
+def test_a_recurrent_model_is_fed_its_own_states_in_batches(monkeypatch):
+    recurrent, seen = tiny_tracker(Seq2SeqOptions(recent_turns=1)), []
+
+    def generate(weights, inputs, expected):
+        seen.append(list(map(recurrent.tokenizer.decode, inputs)))
+        return [recurrent.tokenizer.encode("Shop-city = Own").ids] * len(inputs)
+
+    monkeypatch.setattr(recurrent, "_generate", generate)
+    labelled = talk("a", "b", "c").with_states([state(Shop={"city": "Gold"})] * 2)
+    track(recurrent, {}, [labelled] * 3, SCHEMA)
+    assert seen[1:] == [["state: Shop-city = Own utterance: agent: b user: c"] * 3]
+
+
+def test_a_value_keeps_its_spelling_after_its_turn_has_left_the_input():
+    gold, states = state(Shop={"city": "Győr"}), []
+    for history in histories(talk("Győr", *"abcd"), SCHEMA, states):
+        states.append(round_trip(tracker(recent_turns=1), history, gold))
+    assert states == [gold] * 3
+
+
+def test_each_service_is_asked_about_after_its_descriptions():
+    slots = (Slot("size", "How big", True, ("small", "large")),)
+    schema = Schema.of([Service("Tea", slots, "Hot drinks", (Intent("Order", "Buy a cup"),)), *SCHEMA.values()])
+    tea, shop = tracker(describe_schema=True).read(opening("hi", schema))
+    wanted = "Tea: Hot drinks; -size: How big (small, large); intent Order: Buy a cup user: hi"
+    assert (tracker().tokenizer.decode(tea.tokens), list(shop.schema)) == (wanted, ["Shop"])
+    with pytest.raises(UserError, match="Describing the service 'Tea'"):
+        tracker(describe_schema=True, max_input_tokens=40).read(opening("hi", schema))
+
+
+@pytest.mark.parametrize("options", [{"describe_schema": True}, {"describe_schema": True, "recent_turns": 2}])
+def test_described_targets_give_sgds_states_intents_and_requests(sgd_dev, options):
+    split, described = replace(sgd_dev, dialogues=sgd_dev.dialogues[::20]), tracker(max_input_tokens=1024, **options)
+    predicted = [[] for _ in split.dialogues]
+    for dialogue, states in zip(split.dialogues, predicted, strict=True):
+        for history, gold in zip(histories(dialogue, split.schema, states), dialogue.states, strict=True):
+            states.append(round_trip(described, history, gold))
+    assert set(score_split(split, predicted).groups["#UNSEEN_SERVICES"].values()) == {1}

@@ -17,7 +17,10 @@ def stepper(**settings):
         {"backbone.w": np.zeros(3, np.float32), "head": np.zeros(1, np.float32)},
         {"backbone.w": ("x",), "head": ("x",)},
     )
-    return Stepper(squared_error, weights, axes, Learning(**settings), Devices(), steps=10, seed=0)
+    shapes = {name: weight.shape for name, weight in weights.items()}
+    made = Stepper(squared_error, shapes, axes, Learning(**settings), Devices(), steps=10, seed=0)
+    made.begin(weights)
+    return made
 
 
 def batch(rows):

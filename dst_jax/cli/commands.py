@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from dst_jax.errors import UserError
+from dst_jax.files import path_of
 
 app = typer.Typer(
     help="Train, score and run dialogue state trackers.",
@@ -20,12 +21,15 @@ app = typer.Typer(
 )
 
 CORPUS_HELP = "A corpus's name, folder or archive."
-ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A run, or the model folder inside one.")]
+ModelPath = Annotated[Path, Argument(metavar="MODEL", parser=path_of, help="A run, or the model folder inside one.")]
 Corpus = Annotated[str, Option("--data", metavar="CORPUS", help=CORPUS_HELP)]
 SplitName = Annotated[str, Option("--split", help="train, dev or test.", callback=lambda name: name.lower())]
 Variant = Annotated[str | None, Option(help="v1 to v5 for SGD-X; transcript for DSTC2.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 ExactMatch = Annotated[bool, Option("--exact-match", help="The official scorer's exact matching, case included.")]
+TextOnly = Annotated[bool, Option("--text-only", help="Hide the system's acts.")]
+ChooseServices = Annotated[bool, Option("--choose-services", help="Hide which services each turn concerns.")]
+SchemaPath = Annotated[Path | None, Option(metavar="FILE", help="Default: the schema that the model was trained with.")]
 AcrossTurn = Annotated[bool, Option("--across-turn", help="On SGD, take joint accuracy over a turn's frames together.")]
 
 
@@ -35,11 +39,22 @@ def train(
         list[str],
         Argument(metavar="RECIPE [OVERLAY...] [--gin.NAME=VALUE...]", help="Shipped names or gin files, in order."),
     ],
-    out: Annotated[Path, Option(metavar="RUN", help="The run's folder. The same command resumes it.")],
-    data: Annotated[str | None, Option(metavar="CORPUS", help=f"{CORPUS_HELP} Default: the recipe's.")] = None,
+    out: Annotated[Path, Option(metavar="RUN", parser=path_of, help="The run's folder. The same command resumes it.")],
+    data: Annotated[
+        str | None,
+        Option(metavar="CORPUS", help=f"{CORPUS_HELP} Or prose, tfds:NAME or seqio:NAME. Default: the recipe's."),
+    ] = None,
     init: Annotated[
         str | None, Option(metavar="MODEL", help="A trained model, or a Hugging Face name or folder.")
     ] = None,
+    distributed: Annotated[
+        bool, Option("--distributed", help="Join the other hosts of a TPU pod or a Slurm job, which JAX finds.")
+    ] = False,
+    coordinator: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Or join hosts by the first's address.")
+    ] = None,
+    hosts: Annotated[int | None, Option(min=1, help="With --coordinator: how many hosts there are.")] = None,
+    host_index: Annotated[int | None, Option(min=0, help="With --coordinator: this one's, from 0.")] = None,
 ) -> None:
     """Train a tracker, or resume its run."""
     from dst_jax import recipes, runtime
@@ -51,10 +66,18 @@ def train(
             raise UserError(f"{argument} is not an option of train. Write a setting as --gin.NAME=VALUE.")
         overrides[name] = value
     overrides |= {name: repr(value) for name, value in (("DATA", data), ("INIT", init)) if value is not None}
+    if init:
+        overrides["Experiment.architecture"] = "None"  # even a recipe that starts at random starts from `init`
     files = [recipes.find(argument) for argument in arguments if not argument.startswith("-")]
     if not files:
         raise UserError("Name a recipe to train. `dst-jax recipes` lists them.")
+    if len({coordinator is None, hosts is None, host_index is None}) > 1 or (host_index or 0) >= (hosts or 1):
+        raise UserError("Give --coordinator, --hosts and a --host-index below it together, or none of them.")
     runtime.configure()
+    from dst_jax.hosts import join
+
+    if distributed or coordinator:
+        join(coordinator, hosts, host_index)
     from dst_jax.configuration import configure
 
     experiment, config = configure(files, overrides)
@@ -69,10 +92,8 @@ def evaluate(
     split: SplitName = "dev",
     predictions: Annotated[Path | None, Option(metavar="DIR", help="Write the predictions here.")] = None,
     variant: Variant = None,
-    text_only: Annotated[bool, Option("--text-only", help="Hide the system's acts.")] = False,
-    choose_services: Annotated[
-        bool, Option("--choose-services", help="Hide which services each turn concerns.")
-    ] = False,
+    text_only: TextOnly = False,
+    choose_services: ChooseServices = False,
     exact_match: ExactMatch = False,
     across_turn: AcrossTurn = False,
     as_json: AsJson = False,
@@ -148,32 +169,91 @@ def list_recipes(as_json: AsJson = False) -> None:
 @app.command()
 def track(
     model: ModelPath,
-    file: Annotated[Path, Argument(metavar="FILE", help="Dialogues as JSON Lines; states are not needed.")],
-    schema: Annotated[Path | None, Option(help="Default: the schema that the model was trained with.")] = None,
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE]", help="Dialogues as JSON Lines, with or without states.")
+    ] = None,
+    schema: SchemaPath = None,
     as_text: Annotated[bool, Option("--text", help="Show turns and changes, as on a terminal.")] = False,
     as_lines: Annotated[bool, Option("--jsonl", help="Print JSON Lines, as into a pipe or a file.")] = False,
 ) -> None:
-    """Track a file of dialogues."""
+    """Track a file of dialogues, or a conversation that you type."""
     from dst_jax import runtime
     from dst_jax.cli import tables
     from dst_jax.corpora import jsonl
-    from dst_jax.corpora.schemas import read_schema
 
     runtime.configure()
+    from dst_jax.cli.prompt import converse
     from dst_jax.model import load
 
-    loaded = load(model)
-    services = read_schema(schema) if schema else loaded.schema
-    dialogues = jsonl.read_dialogues(file, services)
+    loaded = load(model).with_schema(schema)
+    if file is None:
+        if sys.stdin.isatty():
+            print("Compiling.", file=sys.stderr)
+            loaded.warm_up()
+        converse(loaded)
+        return
+    dialogues = jsonl.read_dialogues(file, loaded.schema)
     if not dialogues:
         raise UserError(
             f'{file} holds no dialogue. Write one a line, as {{"turns": [{{"speaker": ..., "text": ...}}]}}.'
         )
-    for dialogue, states in zip(dialogues, loaded.track(dialogues, services), strict=True):
+    for dialogue, states in zip(dialogues, loaded.track(dialogues), strict=True):
         if as_text or (sys.stdout.isatty() and not as_lines):
             tables.dialogue(dialogue.with_states(states))
         else:
             sys.stdout.buffer.write(jsonl.encode(dialogue.with_states(states)))
+
+
+@app.command()
+def serve(
+    model: ModelPath,
+    schema: SchemaPath = None,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    host: Annotated[str, Option(help="The address to listen on. The server asks for no password.")] = "127.0.0.1",
+) -> None:
+    """Serve a tracker over HTTP, with a playground."""
+    from dst_jax import runtime, serving
+    from dst_jax.model import load
+
+    runtime.configure()
+    serving.serve(load(model).with_schema(schema), host, port)
+
+
+@app.command()
+def report(
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN...", parser=path_of, help="The rest are compared with the first.")
+    ],
+    out: Annotated[Path, Option(metavar="FILE", help="The HTML file to write.")] = Path("report.html"),
+    data: Annotated[str | None, Option(metavar="CORPUS", help=f"{CORPUS_HELP} Default: the first run's.")] = None,
+    split: SplitName = "dev",
+    dialogues: Annotated[int | None, Option(min=1, help="Use only this many, evenly spaced.")] = None,
+    predictions: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="What `evaluate` wrote, once for each run, to save tracking again."),
+    ] = None,
+    variant: Variant = None,
+    text_only: TextOnly = False,
+    choose_services: ChooseServices = False,
+) -> None:
+    """Write a page of curves, scores and errors."""
+    from dst_jax import runtime
+
+    runtime.configure()
+    from dst_jax.cli.reporting import write_report
+    from dst_jax.evaluation import Condition
+
+    write_report(
+        out,
+        runs,
+        data=data,
+        variant=variant,
+        split_name=split,
+        dialogues=dialogues,
+        predictions=predictions or [],
+        condition=Condition(acts=not text_only, services=not choose_services),
+    )
+    print(f"The report is in {out}.", file=sys.stderr)
 
 
 def _show(report: dict[str, Any], as_json: bool, tabulate: Callable[[dict[str, Any]], None]) -> None:

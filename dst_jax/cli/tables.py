@@ -11,8 +11,8 @@ from rich.text import Text
 
 from dst_jax.corpora import Split
 from dst_jax.dialogue import Dialogue, State
+from dst_jax.results import labelled_metrics
 from dst_jax.schema import NO_INTENT
-from dst_jax.scoring import JOINT_GOAL
 
 EXAMPLES = 3  # of each kind of problem
 WORST_SLOTS = 8
@@ -36,13 +36,7 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def scores(report: dict[str, Any], split: Split) -> None:
-    """Intents and requests are shown only if the corpus labels them."""
-    frames = [frame for dialogue in split.dialogues for state in dialogue.states for frame in state.values()]
-    columns = {JOINT_GOAL: "Joint goal", "average_goal_accuracy": "Average goal"}
-    if any(frame.active_intent != NO_INTENT for frame in frames):
-        columns["active_intent_accuracy"] = "Intent"
-    if any(frame.requested_slots for frame in frames):
-        columns["requested_slots_f1"] = "Requested F1"
+    columns = labelled_metrics(split)
     groups = ["#ALL_SERVICES"]
     groups += ["#SEEN_SERVICES", "#UNSEEN_SERVICES"] * ("#UNSEEN_SERVICES" in report)
     groups += sorted(split.schema) * (len(split.schema) > 1)

@@ -9,7 +9,7 @@ from dst_jax.corpora.archives import unpacked
 from dst_jax.corpora.corpus import Corpus, Split
 from dst_jax.corpora.releases import RELEASES
 from dst_jax.errors import UserError, suggest
-from dst_jax.files import cache_folder
+from dst_jax.files import cache_folder, local
 
 __all__ = ["Corpus", "Split", "open_corpus"]
 
@@ -49,7 +49,7 @@ def open_corpus(corpus: str | Path, variant: str | None = None) -> Corpus:
 
 
 def _locate(corpus: str) -> tuple[str, Path]:
-    path = Path(corpus).expanduser()
+    path = local(corpus)
     if path.is_dir():
         return path.resolve().name, path
     if path.is_file():

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from dst_jax.dialogue import Dialogue
 from dst_jax.errors import UserError, suggest
 from dst_jax.schema import NO_INTENT, Schema
@@ -28,6 +30,11 @@ class Split:
     absent: Problem | None = None  # dialogues that the split's list names but the corpus lacks
     corpus: str = ""
     name: str = ""
+
+    def spaced(self, count: int | None) -> list[int]:
+        """The indices of that many dialogues, evenly spaced; of all by default."""
+        total = len(self.dialogues)
+        return np.linspace(0, total - 1, min(count or total, total)).astype(int).tolist()
 
     def faults(self) -> Iterator[Problem]:
         """Problems that would make training or a score wrong."""

@@ -1,6 +1,6 @@
 """A user's own corpus: `schema.json` and one JSON Lines file for each split. Predictions use the same form."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,16 @@ from msgspec import Struct
 from dst_jax.corpora.corpus import Readers, Split
 from dst_jax.corpora.schemas import read_schema
 from dst_jax.dialogue import Act, Dialogue, Frame, Speaker, State, Turn
-from dst_jax.errors import UserError
+from dst_jax.errors import UserError, suggest
 from dst_jax.files import parse_json, read_bytes
-from dst_jax.schema import NO_INTENT, Schema, Service, Slot, known_name
+from dst_jax.schema import DONTCARE, NO_INTENT, Schema, Service, Slot, known_name
 
 SPLIT_FILES = {"train": ("train",), "dev": ("dev", "val", "valid", "validation"), "test": ("test",)}
 SPEAKERS: dict[str, Speaker] = {"user": "user", "system": "system", "assistant": "system", "agent": "system"}
 
 Scalar = str | int | float | bool
 Label = Scalar | list[Scalar] | None
+WrittenState = dict[str, dict[str, Label | dict[str, Label]]]
 
 
 class WrittenAct(Struct, forbid_unknown_fields=True):
@@ -32,7 +33,7 @@ class WrittenAct(Struct, forbid_unknown_fields=True):
 class WrittenTurn(Struct):
     speaker: str
     text: str
-    state: dict[str, dict[str, Label | dict[str, Label]]] | None = None
+    state: WrittenState | None = None
     acts: list[WrittenAct] | None = None
     services: tuple[str, ...] | None = None
 
@@ -107,6 +108,34 @@ def _turn(written: WrittenTurn, schema: Schema, respell: bool) -> Turn:
     frames = _by_known_name(written.state, schema)
     state = State({name: _frame(fields, schema.get(name, Service(name, ())), respell) for name, fields in frames})
     return Turn(speaker, written.text, services=services, state=state)
+
+
+def amend(state: State, written: WrittenState, schema: Schema) -> None:
+    """Changes only what `written` names. An unset value clears its slot."""
+    for name, fields in _by_known_name(written, schema):
+        service, frame = schema[_known("service", name, schema)], state.frame(name)
+        given, nested = _frame(fields, service, respell=True), fields.get("slot_values") or {}
+        slots = {slot.name: slot for slot in service.slots}
+        for key in (fields.keys() | nested.keys()) - {"active_intent", "requested_slots", "slot_values"}:
+            slot = slots[_known(f"{name} slot", key, slots)]
+            frame.evidence.pop(slot.name, None)
+            frame.slot_values.pop(slot.name, None)
+            for value in given.slot_values.get(slot.name, ())[:1]:
+                if slot.is_categorical:
+                    _known(f"{slot.name} value", value, [*slot.possible_values, DONTCARE])
+                frame.slot_values[slot.name] = (value,)
+        if "active_intent" in fields:
+            intents = [NO_INTENT, *(intent.name for intent in service.intents)]
+            frame.active_intent = _known(f"{name} intent", given.active_intent, intents)
+        if "requested_slots" in fields:
+            frame.requested_slots = tuple(_known(f"{name} slot", slot, slots) for slot in given.requested_slots)
+        state[name] = frame
+
+
+def _known(kind: str, name: str, names: Collection[str]) -> str:
+    if known_name(name, names) not in names:
+        raise ValueError(f"the schema has no {kind} {name!r}. {suggest(name, names)}")
+    return known_name(name, names)
 
 
 def _act(written: WrittenAct, schema: Schema) -> Act:

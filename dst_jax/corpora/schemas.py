@@ -14,6 +14,10 @@ def read_schema(path: Path) -> Schema:
 def parse_schema(data: bytes, place: str) -> Schema:
     """A list of services, or one service by itself."""
     services = parse_json(data, list[Service] | Service, place)  # type: ignore[arg-type]
+    return schema_of(services, place)
+
+
+def schema_of(services: list[Service] | Service, place: str) -> Schema:
     if not services:
         raise UserError(f"{place} lists no service. Add one, with its service_name and slots.")
     try:

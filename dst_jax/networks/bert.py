@@ -2,9 +2,9 @@
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
-from dst_jax.networks.layers import Attention, FeedForward, Mode, Norm, Shape, attention_bias, parameter, run_layers
+from dst_jax.networks.layers import Attention, FeedForward, Mode, Norm, Shape, parameter, run_layers
 
 
 class BertShape(Shape, frozen=True, kw_only=True, tag="bert"):
@@ -40,10 +40,10 @@ class Bert(nnx.Module):
         words: Float[Array, "batch length width"],
         positions: Int[Array, "batch length"],
         types: Int[Array, "batch length"],
-        visible: Bool[Array, "batch length length"],
+        bias: Float[Array, "batch #heads length length"],
         mode: Mode,
     ) -> Float[Array, "batch length width"]:
         """`words` come from `embed`, with whatever a task adds to them."""
         x = words + self.position_embedding[...][positions] + self.type_embedding[...][types]
         x = mode.fork(0).drop(self.embedding_norm(x).astype(mode.dtype), 0)
-        return run_layers(self.layers, x, mode.fork(1), attention_bias(visible)).astype(jnp.float32)
+        return run_layers(self.layers, x, mode.fork(1), bias).astype(jnp.float32)

@@ -16,6 +16,7 @@ from tokenizers import Tokenizer
 from dst_jax.errors import UserError
 from dst_jax.files import read_json
 from dst_jax.networks.bert import BertShape
+from dst_jax.networks.pegasus import PegasusShape
 from dst_jax.networks.t5 import T5Shape
 from dst_jax.networks.weights import Weights
 
@@ -39,6 +40,25 @@ T5_NAMES = {
     r"\.wi(_0)?\.": ".up.",
     r"\.wi_1\.": ".linear.",
     r"\.wo\.": ".down.",
+    r"norm\.weight": "norm.scale",
+    r"weight$": "kernel",
+}
+PEGASUS_NAMES = {
+    r"^model\.": "",
+    r"^shared\.weight": "embedding",
+    r"^final_logits_bias": "output_bias",
+    r"coder\.layer_norm": "coder_norm",
+    r"\.layers": "",
+    r"final_layer_norm": "mlp_norm",
+    r"_layer_norm": "_norm",
+    r"self_attn": "attention",
+    r"encoder_attn": "cross",
+    r"q_proj": "query",
+    r"k_proj": "key",
+    r"v_proj": "value",
+    r"out_proj": "output",
+    r"fc1": "mlp.up",
+    r"fc2": "mlp.down",
     r"norm\.weight": "norm.scale",
     r"weight$": "kernel",
 }
@@ -79,6 +99,19 @@ def _t5_shape(config: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _pegasus_shape(config: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "width": config["d_model"],
+        "layers": config["encoder_layers"],
+        "decoder_layers": config["decoder_layers"],
+        "heads": config["encoder_attention_heads"],
+        "head_width": config["d_model"] // config["encoder_attention_heads"],
+        "hidden_width": config["encoder_ffn_dim"],
+        "activation": config["activation_function"],
+        "scaled_embedding": config.get("scale_embedding", False),
+    }
+
+
 def _bert_shape(config: dict[str, Any]) -> dict[str, Any]:
     return {
         "width": config["hidden_size"],
@@ -93,9 +126,10 @@ def _bert_shape(config: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-Architecture = T5Shape | BertShape
+Architecture = T5Shape | PegasusShape | BertShape
 FAMILIES: dict[str, tuple[Callable[[dict[str, Any]], dict[str, Any]], dict[str, str]]] = {
     "t5": (_t5_shape, T5_NAMES),
+    "pegasus": (_pegasus_shape, PEGASUS_NAMES),
     "bert": (_bert_shape, BERT_NAMES),
 }
 

@@ -26,13 +26,15 @@ class Blueprint(Generic[Module]):
     def bind(self, weights: Weights) -> Module:
         return nnx.merge(self._graph, jax.tree.unflatten(self._structure, [weights[name] for name in self.shapes]))
 
+    def random(self, seed: int | jax.Array) -> Weights:
+        return {name: variable[...] for name, variable in _by_name(nnx.state(self._build(nnx.Rngs(seed)))).items()}
+
     def initialise(self, seed: int, given: Weights) -> Weights:
         """Every weight of the network: from `given` where it has the name, otherwise random."""
         missing = [name for name in self.shapes if name not in given]
 
         def draw() -> Weights:
-            variables = _by_name(nnx.state(self._build(nnx.Rngs(seed))))
-            return {name: variables[name][...] for name in missing}
+            return {name: weight for name, weight in self.random(seed).items() if name in missing}
 
         weights = {**given, **(jax.jit(draw)() if missing else {})}
         self.check(weights, "The initial model")

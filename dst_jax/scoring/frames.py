@@ -16,6 +16,11 @@ class Outcome(NamedTuple):
     predicted: bool
     score: float
 
+    @property
+    def error(self) -> str:
+        """Its kind, if the score is below 1."""
+        return "wrong" if self.in_gold and self.predicted else "missed" if self.in_gold else "spurious"
+
 
 def slot_outcomes(service: Service, gold: Frame, predicted: Frame, protocol: Protocol) -> list[Outcome]:
     outcomes = []

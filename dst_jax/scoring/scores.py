@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,13 @@ JOINT_GOAL = "joint_goal_accuracy"
 RESAMPLES = 1000
 
 
+class Comparison(NamedTuple):
+    gain: float  # in joint goal accuracy
+    low: float
+    high: float
+    p_value: float  # two-sided
+
+
 @dataclass(frozen=True)
 class Scores:
     groups: dict[str, dict[str, float]]
@@ -26,10 +34,21 @@ class Scores:
 
     def interval(self) -> tuple[float, float]:
         """The 95% percentile bootstrap interval of joint goal accuracy, resampling whole dialogues."""
+        low, high = np.quantile(self._resampled(), [0.025, 0.975])
+        return float(low), float(high)
+
+    def against(self, other: "Scores") -> Comparison:
+        """A paired bootstrap: both were scored on the same dialogues, and get the same resamples."""
+        gains = self._resampled() - other._resampled()
+        low, high = np.quantile(gains, [0.025, 0.975]).tolist()
+        rarer = min((gains <= 0).sum(), (gains >= 0).sum())
+        gain = self.groups[ALL][JOINT_GOAL] - other.groups[ALL][JOINT_GOAL]
+        return Comparison(gain, low, high, min(1.0, 2 * float(rarer + 1) / (RESAMPLES + 1)))
+
+    def _resampled(self) -> np.ndarray:
         rng, count = np.random.default_rng(0), len(self.by_dialogue)
         sums = np.array([self.by_dialogue[rng.integers(count, size=count)].sum(axis=0) for _ in range(RESAMPLES)])
-        low, high = np.quantile(sums[:, 0] / np.maximum(sums[:, 1], 1), [0.025, 0.975])
-        return float(low), float(high)
+        return sums[:, 0] / np.maximum(sums[:, 1], 1)
 
 
 class _Tally:
@@ -60,7 +79,8 @@ class _Tally:
 
     def _add_outcomes(self, service: str, outcomes: list[Outcome]) -> None:
         self.slots["all"] += len(outcomes)
-        for slot, in_gold, predicted, value in outcomes:
+        for outcome in outcomes:
+            slot, in_gold, predicted, value = outcome
             if in_gold or predicted:
                 self.slots["in_gold"] += in_gold
                 self.slots["predicted"] += predicted
@@ -69,7 +89,7 @@ class _Tally:
                 errors = self.errors[service][slot.name]
                 errors["in_gold"] += in_gold
                 if value < 1:
-                    errors["wrong" if in_gold and predicted else "missed" if in_gold else "spurious"] += 1
+                    errors[outcome.error] += 1
 
 
 def score(

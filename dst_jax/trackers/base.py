@@ -26,6 +26,7 @@ class History:
     turns: Sequence[Turn]  # the last is the user's
     states: Sequence[State]  # after each earlier user turn: gold in training, otherwise the tracker's own
     place: str = ""
+    first: int = 0  # the index of `turns[0]`, where a session has let go of turns and states that no tracker rereads
 
     @classmethod
     def of(cls, dialogue: Dialogue, schema: Schema, end: int, states: Sequence[State]) -> "History":
@@ -48,7 +49,7 @@ class History:
         for index in reversed(range(len(self.turns) - 1)):
             if self.turns[index].speaker == "user":
                 return
-            yield index, self.turns[index]
+            yield self.first + index, self.turns[index]
 
 
 class TurnTooLongError(UserError):
@@ -67,6 +68,7 @@ class Tracker(Protocol):
     """Features, loss, and outputs back to a state. Its network's pretrained part is named `backbone`."""
 
     streams: ClassVar[tuple[str, ...]]  # of its examples; the first sets the length of a row
+    reads_schema: bool  # otherwise it knows only the slots that it was trained on
     options: Any
     architecture: Any
     tokenizer: Tokenizer
@@ -84,3 +86,9 @@ class Tracker(Protocol):
 
     def predict(self, weights: Weights, histories: Sequence[History]) -> list[State]:
         """The state after each history's last turn."""
+
+    def rereads(self, turns: Sequence[Turn]) -> int:
+        """How many of the newest of these turns, all of them tracked, it may read again."""
+
+    def warm_up(self, weights: Weights, history: History) -> None:
+        """Compiles every shape that `predict` can need. Any history will do."""

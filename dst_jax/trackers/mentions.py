@@ -1,6 +1,7 @@
 """Whether a text mentions a value, exactly or nearly."""
 
 import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
@@ -14,6 +15,12 @@ def plain(text: str) -> str:
     """Lower-case words between spaces, so that `plain(value) in plain(text)` matches whole words."""
     words = re.findall(r"[^\W_]+", text.casefold())
     return f" {' '.join(_DIGITS.get(word, word) for word in words)} "
+
+
+@lru_cache(maxsize=1 << 15)
+def stem(word: str) -> int:
+    """A number that spellings of one word share, such as "Two" and "2". Punctuation has 0."""
+    return zlib.crc32(plain(word).strip().encode()) >> 1
 
 
 @lru_cache(maxsize=1 << 12)

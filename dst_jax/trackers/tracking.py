@@ -14,6 +14,12 @@ DIALOGUES_AT_ONCE = 512
 LONGEST = 20  # utterances that are tried before any work is done
 
 
+def check_services(dialogue: Dialogue, schema: Schema, place: str) -> None:
+    for name in chain(dialogue.services or (), *(turn.services or () for turn in dialogue.turns)):
+        if name not in schema:
+            raise UserError(f"{place}: the schema has no service {name!r}. {suggest(name, schema)}")
+
+
 def check_lengths(tracker: Tracker, dialogues: Sequence[Dialogue], schema: Schema) -> None:
     """Refuses now an utterance that tracking would refuse only after much work."""
     turns = ((dialogue, *user) for dialogue in dialogues for user in enumerate(dialogue.user_indices))
@@ -31,9 +37,7 @@ def track(
     """A state for each user turn. Labels are removed here, so no tracker can see one."""
     dialogues = [dialogue.unlabelled() for dialogue in dialogues]
     for dialogue in dialogues:
-        for name in chain(dialogue.services or (), *(turn.services or () for turn in dialogue.turns)):
-            if name not in schema:
-                raise UserError(f"{dialogue.place}: the schema has no service {name!r}. {suggest(name, schema)}")
+        check_services(dialogue, schema, dialogue.place)
     check_lengths(tracker, dialogues, schema)
     ends = [dialogue.user_indices for dialogue in dialogues]
     states: list[list[State]] = [[] for _ in dialogues]

@@ -1,62 +1,66 @@
 """Orbax checkpoints: the arrays of a train state, and how far the run had come."""
 
-import shutil
 from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import orbax.checkpoint as ocp
 
 from dst_jax.errors import UserError
+from dst_jax.files import is_remote
 
 Tree = TypeVar("Tree")
 KEPT = 2
 
 
 class Checkpoints:
-    """Orbax writes beside a checkpoint's final name and then renames, so a folder named by a step is whole."""
+    """Every host writes its own shards. Orbax lists a checkpoint only once all of it is written."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder.absolute()
-        self._checkpointer = ocp.Checkpointer(ocp.CompositeCheckpointHandler())
-
-    def steps(self) -> list[int]:
-        return sorted(int(path.name) for path in self._folder.glob("*") if path.name.isdigit())
+        self._manager = ocp.CheckpointManager(
+            str(folder if is_remote(folder) else folder.resolve()),
+            item_handlers={"arrays": ocp.StandardCheckpointHandler(), "progress": ocp.JsonCheckpointHandler()},
+            options=ocp.CheckpointManagerOptions(
+                max_to_keep=KEPT, cleanup_tmp_directories=True, enable_async_checkpointing=False
+            ),
+        )
 
     def save(self, step: int, arrays: Any, progress: dict[str, Any]) -> None:
         contents = ocp.args.Composite(
             arrays=ocp.args.StandardSave(_leaves(arrays)), progress=ocp.args.JsonSave(progress)
         )
         try:
-            self._checkpointer.save(self._folder / str(step), contents)
+            self._manager.save(step, args=contents, force=True)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
             raise UserError(
-                f"Could not write a checkpoint in {self._folder}: {str(error)[:200]}\n"
+                f"Could not write a checkpoint in {self._manager.directory}: {str(error)[:200]}\n"
                 "Earlier ones are intact. Free some space and run the same command again."
             ) from None
-        for old in self.steps()[:-KEPT]:
-            shutil.rmtree((self._folder / str(old)).rename(self._folder / f"{old}.stale"))
 
     def restore(self, like: Tree) -> tuple[Tree, dict[str, Any]] | None:
-        """The newest checkpoint, laid out as `like` is, whatever devices wrote it."""
-        for leftover in self._folder.glob("*.*"):
-            shutil.rmtree(leftover)
-        if not (steps := self.steps()):
+        """The newest checkpoint, laid out as `like` is, whatever devices wrote it.
+
+        Arrays that it lacks belong to weights that a later format added, and are zeros, at which those have no effect.
+        """
+        if (step := self._manager.latest_step()) is None:
             return None
-        path = self._folder / str(steps[-1])
-        wanted = jax.tree.map(ocp.utils.to_shape_dtype_struct, _leaves(like))
+        leaves = _leaves(like)
         try:
-            found = self._checkpointer.restore(
-                path, ocp.args.Composite(arrays=ocp.args.StandardRestore(wanted), progress=ocp.args.JsonRestore())
-            )
+            stored = self._manager.item_metadata(step)["arrays"].tree
+            wanted = {name: ocp.utils.to_shape_dtype_struct(leaves[name]) for name in stored}
+            contents = ocp.args.Composite(arrays=ocp.args.StandardRestore(wanted), progress=ocp.args.JsonRestore())
+            found = self._manager.restore(step, args=contents)
         except Exception as error:  # Orbax and TensorStore raise many types
             raise UserError(
-                f"The checkpoint {path} cannot be read ({str(error)[:200]}).\n"
+                f"The checkpoint {self._manager.directory / str(step)} cannot be read ({str(error)[:200]}).\n"
                 "Move it out of the run, and the same command resumes from the one before."
             ) from None
-        return jax.tree.unflatten(jax.tree.structure(like), [found["arrays"][name] for name in _leaves(like)]), found[
-            "progress"
-        ]
+        arrays = [found["arrays"][name] if name in stored else jnp.zeros_like(leaf) for name, leaf in leaves.items()]
+        return jax.tree.unflatten(jax.tree.structure(like), arrays), found["progress"]
+
+    def close(self) -> None:
+        self._manager.close()
 
 
 def _leaves(tree: Any) -> dict[str, Any]:

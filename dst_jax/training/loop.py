@@ -1,9 +1,10 @@
 """Steps, logs, evaluates and saves, from wherever the run last stopped."""
 
 import math
+import signal
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from dst_jax import hosts
 from dst_jax.bounds import Count
 from dst_jax.errors import UserError
-from dst_jax.files import write_bytes
 from dst_jax.networks.weights import Weights
 from dst_jax.progress import progress_bar, say
 from dst_jax.training.batches import Batches, padding
@@ -39,32 +40,31 @@ class Selection:
     keep: Callable[[Weights], None]
 
 
+class Terminated(SystemExit):
+    def __init__(self, step: int) -> None:
+        say(f"Stopped by SIGTERM, with step {step} saved. The same command resumes.")
+        super().__init__(128 + signal.SIGTERM)
+
+
 def train(
     folder: Path,
     stepper: Stepper,
-    batches: Batches[Any],
+    batches: Batches,
     selection: Selection,
     periods: Periods,
     *,
     steps: int,
     accumulate: int,
-    config: str,
+    began: Callable[[], object],
 ) -> None:
-    checkpoints = Checkpoints(folder / "checkpoints")
-    start, best = 0, None
-    if restored := checkpoints.restore(stepper.state):
-        stepper.state, progress = restored
-        start, best = progress["step"], progress["best"]
-        if start > steps:
-            raise UserError(
-                f"{folder} has already trained for {start} steps. Raise TRAIN_STEPS or choose another --out."
-            )
-        batches.seek(progress["position"])
-        say(f"Resuming at step {start} of {steps}." if start < steps else f"All {steps} steps are already done.")
-
-    write_bytes(folder / "config.gin", config.encode())
-    with closing(MetricsLog(folder, start)) as log, progress_bar("Training", steps, start) as bar:
-        meter = _Meter()
+    """`began` is called once the run is known to be able to go on."""
+    with ExitStack() as stack:
+        checkpoints = stack.enter_context(closing(Checkpoints(folder / "checkpoints")))
+        start, best = _resume(checkpoints, stepper, batches, steps, folder)
+        hosts.on_first(began)
+        log = stack.enter_context(closing(MetricsLog(folder, start)))
+        bar = stack.enter_context(progress_bar("Training", steps, start))
+        terminated, meter = stack.enter_context(hosts.termination()), _Meter()
         for step in range(start + 1, steps + 1):
             group = [next(batches) for _ in range(accumulate)]
             figures = stepper.step(step - 1, group)
@@ -73,17 +73,37 @@ def train(
                 step == steps or (period > 0 and step % period == 0)
                 for period in (periods.log, periods.evaluate, periods.checkpoint)
             )
-            if logs or evaluates or saves:  # so that nothing after a non-finite step is ever saved
+            stops = terminated(step) and step < steps
+            if pauses := logs or evaluates or saves or stops:  # so that nothing after a non-finite step is ever saved
                 summary = meter.read()
                 log.write(step, summary)
                 bar.describe(f"loss {summary['loss']:.3f}")
             if evaluates:
                 best = _select(selection, stepper.weights(), best, step, log)
-            if saves:
+            if saves or stops:
+                log.publish()
                 checkpoints.save(step, stepper.state, {"step": step, "best": best, "position": batches.position()})
-            if logs or evaluates or saves:
+            if stops:
+                raise Terminated(step)
+            if pauses:
                 meter = _Meter()
             bar.advance(1)
+
+
+def _resume(
+    checkpoints: Checkpoints, stepper: Stepper, batches: Batches, steps: int, folder: Path
+) -> tuple[int, float | None]:
+    """The step that the run had reached, and its best dev figure."""
+    restored = checkpoints.restore(stepper.state)
+    if restored is None:
+        return 0, None
+    stepper.state, progress = restored
+    start = progress["step"]
+    if start > steps:
+        raise UserError(f"{folder} has already trained for {start} steps. Raise TRAIN_STEPS or choose another --out.")
+    batches.seek(progress["position"])
+    say(f"Resuming at step {start} of {steps}." if start < steps else f"All {steps} steps are already done.")
+    return start, progress["best"]
 
 
 def _select(selection: Selection, weights: Weights, best: float | None, step: int, log: MetricsLog) -> float | None:
@@ -97,7 +117,7 @@ def _select(selection: Selection, weights: Weights, best: float | None, step: in
         if best is not None and value < best:
             return best
         best = value
-    selection.keep(weights)
+    hosts.on_first(lambda: selection.keep(weights))
     return best
 
 

@@ -1,41 +1,60 @@
 """Claims a folder for one run: a new one, or the same one resumed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import filelock
 import msgspec
 
+from dst_jax import hosts
 from dst_jax.errors import UserError
-from dst_jax.files import holds_only, read_versioned, write_json
+from dst_jax.files import holds_only, is_remote, read_versioned, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, LOCK = "run.json", ".lock"
+
+Identity = dict[str, Any]  # all that decides the weights
 
 
 class Record(msgspec.Struct):
     format_version: int
-    identity: dict[str, Any]  # all that decides the weights
+    identity: Identity
     versions: dict[str, str]
 
 
 @contextmanager
-def claim(folder: Path, identity: dict[str, Any], versions: dict[str, str]) -> Iterator[None]:
+def claim(
+    folder: Path, identity: Identity, versions: dict[str, str], upgrade: Callable[[Identity], Identity]
+) -> Iterator[None]:
+    """`upgrade` restates a stored identity in today's terms. A bucket has no locks, so a run in one is not locked."""
     record = Record(FORMAT_VERSION, msgspec.json.decode(msgspec.json.encode(identity)), versions)
-    refuse_other_files(folder)
-    folder.mkdir(parents=True, exist_ok=True)
+
+    def enter() -> None:
+        refuse_other_files(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        if not is_remote(folder):
+            held.enter_context(_lock(folder))
+        if (folder / RECORD).exists():
+            stored = read_versioned(folder / RECORD, Record, FORMAT_VERSION)
+            _refuse_other_run(folder, upgrade(stored.identity), record.identity)
+            if stored.format_version == FORMAT_VERSION:
+                return
+        write_json(folder / RECORD, record)
+
+    with ExitStack() as held:
+        hosts.on_first(enter)
+        if not all(hosts.together((folder / RECORD).exists)):
+            raise UserError(f"Not every host sees {folder}. Give --out a gs:// address or a shared folder.")
+        yield
+
+
+def _lock(folder: Path) -> filelock.AcquireReturnProxy:
     try:
-        lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
+        return filelock.FileLock(folder / LOCK).acquire(blocking=False)
     except filelock.Timeout:
         raise UserError(f"Another process is training in {folder}. Wait for it, or choose another --out.") from None
-    with lock:
-        if (folder / RECORD).exists():
-            _refuse_other_run(folder, read_versioned(folder / RECORD, Record, FORMAT_VERSION), record)
-        else:
-            write_json(folder / RECORD, record)
-        yield
 
 
 def refuse_other_files(folder: Path) -> None:
@@ -43,8 +62,8 @@ def refuse_other_files(folder: Path) -> None:
         raise UserError(f"{folder} holds files that are not a run. Choose a new or empty folder for --out.")
 
 
-def _refuse_other_run(folder: Path, stored: Record, wanted: Record) -> None:
-    if differences := list(_differences(stored.identity, wanted.identity, "")):
+def _refuse_other_run(folder: Path, stored: Identity, wanted: Identity) -> None:
+    if differences := list(_differences(stored, wanted, "")):
         raise UserError(
             f"{folder} holds a different run: {'; '.join(differences[:5])}. "
             "Resume it with its own settings and data, or choose another --out."

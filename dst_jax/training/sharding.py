@@ -8,6 +8,7 @@ from jax.experimental import mesh_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from dst_jax.errors import UserError
+from dst_jax.packing import round_up
 
 # The mesh axis that splits each named parameter axis. Others are replicated.
 RULES = {"embed": "fsdp", "mlp": "model", "joined_kv": "model", "heads": "model", "vocab": "model"}
@@ -43,6 +44,24 @@ def weight_sharding(mesh: Mesh, axes: tuple[str, ...], shape: tuple[int, ...]) -
 
 def shard_rows(mesh: Mesh, array: np.ndarray) -> jax.Array:
     """Adds rows of padding if the devices do not divide the batch, so that any batch size runs on any mesh."""
-    missing = -len(array) % (mesh.size // mesh.shape["model"])
-    padded = np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1))
-    return jax.device_put(padded, NamedSharding(mesh, PartitionSpec(BATCH_AXES)))
+    padded = np.pad(array, [(0, padded_rows(mesh, len(array)) - len(array))] + [(0, 0)] * (array.ndim - 1))
+    return place(padded, row_sharding(mesh))
+
+
+def own_rows(mesh: Mesh, count: int) -> set[int]:
+    """Those of a batch that this host's devices hold."""
+    indices = row_sharding(mesh).addressable_devices_indices_map((padded_rows(mesh, count),))
+    return {row for index in indices.values() if index for row in range(count)[index[0]]}
+
+
+def padded_rows(mesh: Mesh, count: int) -> int:
+    return round_up(count, mesh.size // mesh.shape["model"])
+
+
+def row_sharding(mesh: Mesh) -> NamedSharding:
+    return NamedSharding(mesh, PartitionSpec(BATCH_AXES))
+
+
+def place(array: np.ndarray | jax.Array, sharding: NamedSharding) -> jax.Array:
+    """Each host gives its own devices their parts."""
+    return jax.make_array_from_callback(array.shape, sharding, np.asarray(array).__getitem__)

@@ -1,5 +1,6 @@
 """The compiled, sharded optimiser step."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from dst_jax.networks.layers import Mode
 from dst_jax.networks.weights import Weights
 from dst_jax.packing import Streams
 from dst_jax.training.optimizers import Adafactor, Optimizer
-from dst_jax.training.sharding import Partitioning, shard_rows, weight_sharding
+from dst_jax.training.sharding import Partitioning, place, shard_rows, weight_sharding
 
 Loss = Callable[[Weights, Streams, Mode], tuple[Array, Array]]
 
@@ -48,10 +49,12 @@ class TrainState(NamedTuple):
 
 
 class Stepper:
+    """It is built from the weights' shapes alone, so that a step can be compiled without memory for the model."""
+
     def __init__(
         self,
         loss: Loss,
-        weights: Weights,
+        shapes: dict[str, tuple[int, ...]],
         axes: dict[str, tuple[str, ...]],
         learning: Learning,
         devices: Devices,
@@ -63,18 +66,22 @@ class Stepper:
         self._loss, self._learning, self._remat, self._seed = loss, learning, devices.remat, seed
         self._optimizer = learning.optimizer.build(steps)
         self._mesh = devices.partitioning.mesh()
-        self._shapes = {name: weight.shape for name, weight in weights.items()}
-        self._shardings = {name: weight_sharding(self._mesh, axes[name], self._shapes[name]) for name in weights}
-        frozen = {name for name in weights if any(re.fullmatch(pattern, name) for pattern in learning.frozen)}
-        self._frozen = {name: jax.device_put(weights[name], self._shardings[name]) for name in frozen}
-        learned = {name: jax.device_put(weights[name], self._shardings[name]) for name in weights.keys() - frozen}
-
-        layout = jax.tree.map_with_path(self._sharding, jax.eval_shape(self._start, learned))
+        self._abstract = {
+            name: jax.ShapeDtypeStruct(shape, jnp.float32, sharding=weight_sharding(self._mesh, axes[name], shape))
+            for name, shape in shapes.items()
+        }
+        self._frozen, learned = self._divide(self._abstract)
+        self.state: TrainState = jax.eval_shape(self._start, learned)
+        self._layout = layout = jax.tree.map_with_path(self._sharding, self.state)
         replicated = NamedSharding(self._mesh, PartitionSpec())
-        self.state: TrainState = jax.jit(self._start, out_shardings=layout)(learned)
         self._gradient = jax.jit(self._differentiate, out_shardings=(replicated, replicated, layout.weights))
         self._add = jax.jit(lambda total, more: jax.tree.map(jnp.add, total, more), donate_argnums=0)
         self._update = jax.jit(self._apply, out_shardings=(layout, replicated), donate_argnums=0)
+
+    def begin(self, weights: Weights) -> None:
+        placed = {name: place(weights[name], like.sharding) for name, like in self._abstract.items()}
+        self._frozen, learned = self._divide(placed)
+        self.state = jax.jit(self._start, out_shardings=self._layout)(learned)
 
     def step(self, number: int, batches: Sequence[Streams]) -> dict[str, Array]:
         """Takes step `number`, counted from 0. The figures that it returns may still be being computed."""
@@ -87,17 +94,39 @@ class Stepper:
         return figures
 
     def weights(self) -> Weights:
-        """Those to evaluate and keep."""
-        return self._frozen | (self.state.average or self.state.weights)
+        """Those to evaluate and keep, whole, on one device of each host."""
+        sharded = self._frozen | (self.state.average or self.state.weights)
+        whole = jax.device_put(sharded, NamedSharding(self._mesh, PartitionSpec()))
+        return {name: weight.addressable_data(0) for name, weight in whole.items()}
+
+    def bytes_per_device(self, batch: Streams) -> int:
+        """Compiles a step, without taking it, for the most memory that either of its halves needs."""
+        state = jax.tree.map(
+            lambda x, at: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=at), self.state, self._layout
+        )
+        rows = jax.tree.map(lambda array: shard_rows(self._mesh, array), batch)
+        gradient = self._gradient.lower(state.weights, self._frozen, rows, 0).compile()
+        update = self._update.lower(state, gradient.out_info, 0).compile()
+        halves: list[Any] = [gradient.memory_analysis(), update.memory_analysis()]
+        held = sum(4 * math.prod(x.sharding.shard_shape(x.shape)) for x in jax.tree.leaves((state, self._frozen)))
+        return held + halves[0].output_size_in_bytes + max(half.temp_size_in_bytes for half in halves)
+
+    def _divide(self, weights: Weights) -> tuple[Weights, Weights]:
+        """Into those that are frozen and those that learn."""
+        frozen = {name for name in weights if any(re.fullmatch(pattern, name) for pattern in self._learning.frozen)}
+        return {name: weights[name] for name in frozen}, {name: weights[name] for name in weights.keys() - frozen}
 
     def _start(self, weights: Weights) -> TrainState:
         return TrainState(weights, self._optimizer.init(weights), weights if self._learning.average_decay else {})
 
     def _sharding(self, path: tuple[Any, ...], leaf: jax.ShapeDtypeStruct) -> NamedSharding:
         """Whatever has a weight's name and shape, such as its momentum, lies where the weight does."""
-        name = getattr(path[-1], "key", "")
-        alike = self._shapes.get(name) == leaf.shape
-        return self._shardings[name] if alike else NamedSharding(self._mesh, PartitionSpec())
+        weight = self._abstract.get(getattr(path[-1], "key", ""))
+        return (
+            weight.sharding
+            if weight is not None and weight.shape == leaf.shape
+            else NamedSharding(self._mesh, PartitionSpec())
+        )
 
     def _differentiate(
         self, weights: Weights, frozen: Weights, batch: Streams, number: Array

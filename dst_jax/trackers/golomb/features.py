@@ -10,11 +10,11 @@ from msgspec import Meta
 from dst_jax.bounds import SomeShare
 from dst_jax.dialogue import Frame
 from dst_jax.errors import UserError
+from dst_jax.networks.inference import STREAM
 from dst_jax.packing import Example
 from dst_jax.schema import DONTCARE, NO_INTENT, Service, Slot
 from dst_jax.trackers.base import History, Options, TurnTooLongError
 from dst_jax.trackers.golomb.hints import hint_features
-from dst_jax.trackers.inference import STREAM
 from dst_jax.trackers.spans import Reader, Text, words
 
 MAX_QUESTION = 64  # tokens
@@ -59,6 +59,18 @@ class Answer:
     value: int = 0
     start: int = 0
     end: int = 0
+
+
+# Of a training example, without hints.
+FEATURES = (
+    "tokens",
+    "positions",
+    "types",
+    "roles",
+    "intent_count",
+    "value_count",
+    *(f"{name}_label" for name in vars(Answer())),
+)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
+from dst_jax.networks.inference import Features
 from dst_jax.networks.layers import Dense, parameter
-from dst_jax.trackers.inference import Features
 from dst_jax.trackers.mentions import plain
 from dst_jax.trackers.spans import Text
 

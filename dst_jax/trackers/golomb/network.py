@@ -6,10 +6,10 @@ from flax import nnx
 from jaxtyping import Array
 
 from dst_jax.networks.bert import Bert, BertShape
-from dst_jax.networks.layers import MASKED, Dense, Mode, parameter, same_segment
+from dst_jax.networks.inference import Features
+from dst_jax.networks.layers import MASKED, Dense, Mode, attention_bias, parameter, same_segment
 from dst_jax.trackers.golomb.features import Gate, GolombOptions, Role
 from dst_jax.trackers.golomb.hints import Hints
-from dst_jax.trackers.inference import Features
 
 
 class Network(nnx.Module):
@@ -33,7 +33,8 @@ class Network(nnx.Module):
             words = jnp.where((roles == role)[..., None], marker, words)
         if self.hints is not None:
             words += self.hints(words, features)
-        x = self.backbone(words, features["positions"], features["types"], same_segment(segments, segments), mode)
+        bias = attention_bias(same_segment(segments, segments))
+        x = self.backbone(words, features["positions"], features["types"], bias, mode)
         return {name: getattr(self, name)(x) for name in ("gate", "requested", "intent", "value", "start", "end")}
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from jaxtyping import Array
 from tokenizers import Tokenizer
 
-from dst_jax.dialogue import Frame, State
+from dst_jax.dialogue import Frame, State, Turn
 from dst_jax.networks.bert import BertShape
+from dst_jax.networks.inference import STREAM, Outputs, Runner
 from dst_jax.networks.layers import Mode
 from dst_jax.networks.weights import Blueprint, Weights
 from dst_jax.packing import Example, Streams
@@ -21,7 +22,6 @@ from dst_jax.trackers.base import History
 from dst_jax.trackers.golomb import network
 from dst_jax.trackers.golomb.features import Answer, Gate, GolombOptions, Question, Questioner, Role
 from dst_jax.trackers.golomb.updates import update
-from dst_jax.trackers.inference import STREAM, Outputs, Runner
 from dst_jax.trackers.spans import MAX_SPAN, Reader
 
 TURNS_AT_ONCE = 128
@@ -29,6 +29,7 @@ TURNS_AT_ONCE = 128
 
 class Golomb:
     streams: ClassVar[tuple[str, ...]] = (STREAM,)
+    reads_schema = True
 
     def __init__(self, options: GolombOptions, architecture: BertShape, tokenizer: Tokenizer) -> None:
         self.options, self.architecture, self.tokenizer = options, architecture, tokenizer
@@ -69,6 +70,13 @@ class Golomb:
                     self.state(history, questions, self._answers(questions, [next(outputs) for _ in questions]))
                 )
         return states
+
+    def rereads(self, turns: Sequence[Turn]) -> int:
+        return 0
+
+    def warm_up(self, weights: Weights, history: History) -> None:
+        for question in self.read(history)[:1]:
+            self._run.warm_up(weights, question.example(), 2 * self.architecture.positions)
 
     def read(self, history: History) -> list[Question]:
         services = (history.schema[name] for name in history.services)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from dst_jax.dialogue import Evidence, Frame, Offer, State
+from dst_jax.networks.inference import Outputs
 from dst_jax.schema import DONTCARE, NO_INTENT
-from dst_jax.trackers.inference import Outputs
 from dst_jax.trackers.onepass.codes import Choice, Source
 from dst_jax.trackers.onepass.scene import Scene
 from dst_jax.trackers.onepass.sheet import Asked, Sheet

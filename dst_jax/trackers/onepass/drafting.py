@@ -6,7 +6,7 @@ from functools import lru_cache
 from dst_jax.dialogue import Act, Frame, Speaker
 from dst_jax.schema import DONTCARE, Service, Slot
 from dst_jax.trackers.base import TurnTooLongError
-from dst_jax.trackers.mentions import ValueIndex, plain
+from dst_jax.trackers.mentions import ValueIndex, plain, stem
 from dst_jax.trackers.onepass.codes import Fact, Kind
 from dst_jax.trackers.onepass.scene import Scene
 from dst_jax.trackers.onepass.sheet import MAX_PARENTS, Asked, Position, Sheet, Utterance
@@ -117,11 +117,11 @@ class Drafter:
     def _add_utterance(self, sheet: Sheet, text: Text, turn: int, speaker: Speaker) -> None:
         sheet.utterances.append(Utterance(len(sheet.positions), text, turn, speaker))
         facts = self._everywhere | 1 << (Fact.USER_TEXT if speaker == "user" else Fact.SYSTEM_TEXT)
-        for token, (at, _), begins, ends in zip(
+        for token, (at, to), begins, ends in zip(
             text.tokens, text.offsets, text.begins_word, text.ends_word, strict=True
         ):
             shape = begins << Fact.BEGINS_WORD | ends << Fact.ENDS_WORD | text.string[at].isupper() << Fact.CAPITALISED
-            sheet.add(Position(Kind.CONTEXT, facts | shape, (token,)))
+            sheet.add(Position(Kind.CONTEXT, facts | shape, (token,), stem=stem(text.string[at:to])))
 
     def _standing(self, service: str) -> int:
         frame = self._scene.memory.get(service)
@@ -224,5 +224,6 @@ class Drafter:
                 (Fact.SYSTEM_SAID, plain(value) in self._system_said or value in in_acts),
                 (Fact.SYSTEM_NEARLY_SAID, by_system.get(value, 0) >= NEAR),
             )
-            words = self._reader.text(value).tokens, self._reader.name(slot.name)
-            sheet.add(Position(Kind.VALUE, facts, *words, parents=(parent,), label=value))
+            text = self._reader.text(value)
+            words, first = (text.tokens, self._reader.name(slot.name)), text.cut(0, 0) if text.tokens else ""
+            sheet.add(Position(Kind.VALUE, facts, *words, parents=(parent,), stem=stem(first), label=value))

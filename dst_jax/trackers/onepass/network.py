@@ -8,10 +8,12 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from dst_jax.networks.bert import Bert, BertShape
-from dst_jax.networks.layers import MASKED, Dense, Mode, parameter, same_segment
-from dst_jax.trackers.inference import Features
+from dst_jax.networks.inference import Features
+from dst_jax.networks.layers import MASKED, Dense, Mode, attention_bias, parameter, same_segment
 from dst_jax.trackers.onepass.codes import Fact, Kind
-from dst_jax.trackers.onepass.pointer import Geometry, Pointed, Pointer
+from dst_jax.trackers.onepass.cues import Cues
+from dst_jax.trackers.onepass.geometry import Geometry
+from dst_jax.trackers.onepass.pointer import Pointed, Pointer
 
 
 class Logits(NamedTuple):
@@ -60,6 +62,7 @@ class Network(nnx.Module):
         self.requested = Dense(rngs, gain=0.2, embed=width, classes=1)
         self.update = Pointer(width, rngs, reads_offers=False)
         self.offer = Pointer(width, rngs, reads_offers=True)
+        self.cues = Cues(architecture, rngs)
 
     def __call__(self, features: Features, mode: Mode) -> Logits:
         geometry = Geometry.of(features)
@@ -75,7 +78,9 @@ class Network(nnx.Module):
             | (steps[:, None] == steps)
         )
         types = (~in_context).astype(jnp.int32)
-        x = self.backbone(words + facts @ self.input_facts[...], features["positions"], types, visible, mode)
+        cued = self.cues(self.backbone, geometry)
+        words += facts @ self.input_facts[...] + cued.inputs
+        x = self.backbone(words, features["positions"], types, attention_bias(visible) + cued.attention, mode)
         x += facts @ self.output_facts[...]
 
         concern, intent = jnp.moveaxis(self.service_heads(jax.nn.gelu(self.service_hidden(x))), -1, 0)
@@ -85,7 +90,7 @@ class Network(nnx.Module):
         intent -= _log_sum(intent, group)
         x += self._demand(jnp.exp(intent), parents, features, geometry) @ self.intent_facts[...]
         x += jax.nn.gelu(self.slot_hidden(x))
-        update, offer = self.update(x, meaning, geometry), self.offer(x, meaning, geometry)
+        update, offer = self.update(x, meaning, cued, geometry), self.offer(x, meaning, cued, geometry)
         return Logits(_log_sum(concern, group), intent, self.requested(x)[..., 0], update, offer)
 
     def _demand(

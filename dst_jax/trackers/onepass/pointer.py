@@ -5,27 +5,17 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from dst_jax.networks.layers import MASKED, Dense, same_segment
-from dst_jax.trackers.inference import Features
 from dst_jax.trackers.onepass.codes import Fact, Kind, Source
+from dst_jax.trackers.onepass.cues import Cued
+from dst_jax.trackers.onepass.geometry import Geometry, unit
 from dst_jax.trackers.spans import MAX_SPAN
 
 PLAIN = Source.OFFER + 1  # sources that point nowhere; a slot's logits are these, then each position, then its offer
 KEY_WIDTH = 48
 KEEP_BIAS = 4.0  # most slots are left alone, and training starts from that
-
-
-class Geometry(NamedTuple):
-    features: Features
-    facts: Bool[Array, "batch length facts"]
-    together: Bool[Array, "batch length length"]  # in one example
-
-    @classmethod
-    def of(cls, features: Features) -> "Geometry":
-        facts = (features["facts"][..., None] >> jnp.arange(len(Fact)) & 1) > 0
-        return cls(features, facts, same_segment(features["segments"], features["segments"]))
 
 
 class Pointed(NamedTuple):
@@ -77,7 +67,9 @@ class Pointer(nnx.Module):
         self.biases = Dense(rngs, gain=0.2, embed=width, classes=2 * len(Source))
         self.kinship = nnx.Param(jnp.full(1, 0.5), axes=("classes",))
 
-    def __call__(self, x: Float[Array, "batch length width"], meaning: Array, geometry: Geometry) -> Pointed:
+    def __call__(
+        self, x: Float[Array, "batch length width"], meaning: Array, cued: Cued, geometry: Geometry
+    ) -> Pointed:
         features, facts, together = geometry
         batch, length = features["kinds"].shape
         steps = jnp.arange(length)
@@ -94,15 +86,17 @@ class Pointer(nnx.Module):
         own_values = (features["kinds"] == Kind.VALUE)[:, None] & (
             (steps + features["parents"][..., 0])[:, None] == steps[:, None]
         )
-        first = jnp.maximum(pointing("start", Source.SPAN, starts), pointing("value", Source.VALUE, own_values))
+        first = jnp.maximum(
+            pointing("start", Source.SPAN, starts, cued.starts),
+            pointing("value", Source.VALUE, own_values, cued.values),
+        )
         second = first[..., :0]
         plain = {Source.KEEP: jnp.ones((batch, length), bool)}
         if not self.reads_offers:
             held, offered = facts[..., Fact.HELD], facts[..., Fact.OFFERED]
             plain |= {Source.DONTCARE: plain[Source.KEEP], Source.CLEAR: held, Source.OFFER: offered}
             others = (features["kinds"] == Kind.SLOT)[:, None] & (steps[:, None] != steps)
-            unit = meaning * jax.lax.rsqrt(jnp.square(meaning).sum(-1, keepdims=True) + 1e-8)
-            alike = 10 * self.kinship[...] * (jnp.einsum("biw,bjw->bij", unit, unit) - 0.5)
+            alike = 10 * self.kinship[...] * (jnp.einsum("biw,bjw->bij", unit(meaning), unit(meaning)) - 0.5)
             first = jnp.maximum(first, pointing("copy", Source.COPY, others & held[:, None], alike))
             second = pointing("copy_offer", Source.COPY_OFFER, others & offered[:, None], alike)
         allowed = jnp.stack([plain.get(Source(source), ~plain[Source.KEEP]) for source in range(PLAIN)], axis=-1)

@@ -43,11 +43,12 @@ class Recollection:
         if turn.acts is not None:
             return turn.acts
         said = plain(turn.text)
-        found = (entry for entry in self._values if entry[0] in services and plain(entry[2]) in said)
+        found = (entry for entry in self.values if entry[0] in services and plain(entry[2]) in said)
         return tuple(Act("OFFER", slot, (value,), service) for service, slot, value in found)
 
     @cached_property
-    def _values(self) -> list[tuple[str, str, str]]:
+    def values(self) -> list[tuple[str, str, str]]:
+        """Each service, slot and value of the dialogue."""
         frames = (entry for state in (*self._history.states, *self._labels) for entry in state.items())
         entries = ((name, slot, values[0]) for name, frame in frames for slot, values in frame.slot_values.items())
         return [entry for entry in dict.fromkeys(entries) if entry[2] != DONTCARE]

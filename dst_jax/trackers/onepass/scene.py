@@ -32,7 +32,7 @@ class Scene:
 
     @property
     def now(self) -> int:
-        return len(self.history.turns) - 1
+        return self.history.first + len(self.history.turns) - 1
 
     @cached_property
     def system_text(self) -> str:

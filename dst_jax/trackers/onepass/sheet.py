@@ -25,6 +25,7 @@ class Position:
     acts: Sequence[int] = ()
     parents: Sequence[int] = ()  # positions that it attends to; the first is its service, or a value's slot
     required: Sequence[bool] = ()  # for each parent, whether it is an intent that requires this slot
+    stem: int = 0  # equal for a listed value and the tokens that mention it
     label: str = ""  # an intent's name, or a value
     owner: tuple[str, str] = ("", "")  # a slot's service and name
 
@@ -73,6 +74,7 @@ class Sheet:
         features["parents"] = np.where(parents > 0, parents - np.arange(count, dtype=np.int32)[:, None], 0)
         features["kinds"] = np.array([position.kind for position in self.positions], np.int32)
         features["facts"] = np.array([position.facts for position in self.positions], np.int32)
+        features["stems"] = np.array([position.stem for position in self.positions], np.int32)
         features["positions"] = np.where(features["kinds"] == Kind.CONTEXT, np.arange(count, dtype=np.int32), 1)
         features["utterances"] = np.zeros(count, np.int32)
         for number, utterance in enumerate(self.utterances, 1):

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from dst_jax.bounds import Share, SomeShare
 from dst_jax.dialogue import Frame, State
+from dst_jax.networks.inference import STREAM
 from dst_jax.packing import Example
-from dst_jax.schema import NO_INTENT
+from dst_jax.schema import DONTCARE, NO_INTENT
 from dst_jax.trackers.base import History, Options
-from dst_jax.trackers.inference import STREAM
+from dst_jax.trackers.mentions import plain
 from dst_jax.trackers.onepass.codes import Choice, Fact, Kind, Source
 from dst_jax.trackers.onepass.drafting import Drafter, Question
 from dst_jax.trackers.onepass.recalling import Recollection, changed
@@ -33,6 +34,7 @@ class OnePassOptions(Options, frozen=True, kw_only=True, tag="onepass"):
     keep_idle_slots: SomeShare = 0.5  # those kept weigh more, to make up for the rest
     intent_noise: Share = 0.1  # of turns, whose previous intent is drawn at random
     forget_values: Share = 0.15  # of held values that the system has just repeated, so that it learns to recover
+    mistake_values: Share = 0.1  # of those, and of values that the user now gives, so that it learns to correct
     word_dropout: Share = 0.1  # of the words of the schema's names and descriptions
 
 
@@ -75,19 +77,24 @@ class Lesson:
     def _noisy(self) -> State:
         state = State()
         for name, frame in self._before.items():
-            values = {
-                slot: (spellings[self._rng.integers(len(spellings))],)
-                for slot, spellings in frame.slot_values.items()
-                if not (
-                    set(self._offered.get((name, slot), ())) & set(spellings)
-                    and self._happens(self._options.forget_values)
-                )
-            }
+            service, gold = self._history.schema[name], self._gold.frame(name)
+            values = {slot: (self._any(spellings),) for slot, spellings in frame.slot_values.items()}
+            for slot in service.slots:
+                held, now = frame.slot_values.get(slot.name, ()), gold.slot_values.get(slot.name, ())
+                repeated = set(self._offered.get((name, slot.name), ())) & set(held)
+                if repeated and self._happens(self._options.forget_values):
+                    del values[slot.name]
+                given = not held and any(plain(value) in plain(self._history.turns[-1].text) for value in now)
+                if (repeated or given) and self._happens(self._options.mistake_values):
+                    others = slot.possible_values or [value for *_, value in self._recollection.values] or [DONTCARE]
+                    values[slot.name] = (self._any(others),)
             state[name] = replace(frame, slot_values=values)
             if self._happens(self._options.intent_noise):
-                intents = [NO_INTENT, *(intent.name for intent in self._history.schema[name].intents)]
-                state[name].active_intent = intents[self._rng.integers(len(intents))]
+                state[name].active_intent = self._any([NO_INTENT, *(intent.name for intent in service.intents)])
         return state
+
+    def _any(self, texts: Sequence[str]) -> str:
+        return texts[int(self._rng.integers(len(texts)))]
 
     def _questions(self, scene: Scene) -> tuple[list[Question], dict[tuple[str, str], float]]:
         questions, weights = [], {}
@@ -145,7 +152,7 @@ def right_choices(sheet: Sheet, asked: Asked, before: Frame, gold: Frame) -> lis
         return [Choice(Source.CLEAR if held else Source.KEEP)]
     if not asked.service.is_settable(slot):
         return []
-    if held and not changed(before, gold, slot):
+    if held and held in before.slot_values.get(slot, ()) and not changed(before, gold, slot):
         values += (held,)
     return list(islice(sheet.choices_for(asked, values), MAX_RIGHT))
 

@@ -11,16 +11,16 @@ import numpy as np
 from jaxtyping import Array
 from tokenizers import Tokenizer
 
-from dst_jax.dialogue import State
+from dst_jax.dialogue import State, Turn
 from dst_jax.networks.bert import BertShape
+from dst_jax.networks.inference import STREAM, Features, Runner
 from dst_jax.networks.layers import Mode
 from dst_jax.networks.weights import Blueprint, Weights
 from dst_jax.packing import Example, Streams
 from dst_jax.trackers.base import History
-from dst_jax.trackers.inference import STREAM, Features, Runner
 from dst_jax.trackers.onepass import network
 from dst_jax.trackers.onepass.deciding import decide
-from dst_jax.trackers.onepass.drafting import Drafter
+from dst_jax.trackers.onepass.drafting import MAX_ASKED, Drafter
 from dst_jax.trackers.onepass.scene import Scene
 from dst_jax.trackers.onepass.sheet import Sheet
 from dst_jax.trackers.onepass.teaching import MAX_RIGHT, Lesson, OnePassOptions
@@ -29,6 +29,7 @@ from dst_jax.trackers.spans import Reader
 
 class OnePass:
     streams: ClassVar[tuple[str, ...]] = (STREAM,)
+    reads_schema = True
 
     def __init__(self, options: OnePassOptions, architecture: BertShape, tokenizer: Tokenizer) -> None:
         self.options, self.architecture, self.tokenizer = options, architecture, tokenizer
@@ -50,6 +51,13 @@ class OnePass:
         examples = [Example({STREAM: sheet.features()}) for _, sheets in readings for sheet in sheets]
         outputs = iter(self._run(weights, examples))
         return [decide(scene, sheets, [next(outputs) for _ in sheets]) for scene, sheets in readings]
+
+    def rereads(self, turns: Sequence[Turn]) -> int:
+        return 0
+
+    def warm_up(self, weights: Weights, history: History) -> None:
+        example = Example({STREAM: self.read(history)[1][0].features()})
+        self._run.warm_up(weights, example, self.architecture.positions + 3 * MAX_ASKED)
 
     def read(self, history: History) -> tuple[Scene, list[Sheet]]:
         scene = Scene.of(history, history.previous)

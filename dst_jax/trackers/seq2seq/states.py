@@ -33,6 +33,17 @@ class StateFormat:
                 entries += [(self._key(f"{name}:{REQUEST}"), slot) for slot in sorted(frame.requested_slots)]
         return "; ".join(f"{key} = {self._alphabet.write(value)}" for key, value in entries) or NOTHING
 
+    def describe(self, service: Service) -> str:
+        """The service, each slot with any fixed values, and each intent, with their descriptions."""
+        write, keys = self._alphabet.write, self._keys(service)
+        entries = [f"{self._key(service.name)}: {write(service.description)}"]
+        for slot in service.slots:
+            listed = f" ({', '.join(map(write, slot.possible_values))})" * slot.is_categorical
+            entries.append(f"{keys[slot.name].removeprefix(service.name)}: {write(slot.description)}{listed}")
+        if not self._slots_only:
+            entries += [f"{INTENT} {write(intent.name)}: {write(intent.description)}" for intent in service.intents]
+        return "; ".join(entries)
+
     def parse(self, text: str, schema: Schema, utterances: Sequence[str]) -> tuple[State, int]:
         """The state, with values as `utterances` spell them, and the number of entries dropped as malformed."""
         state, malformed = State(), 0

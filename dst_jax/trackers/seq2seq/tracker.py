@@ -1,44 +1,35 @@
-"""The full-history tracker."""
+"""Writes a state as the decoder's target, and reads the decoder's output as a state."""
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache, partial
-from typing import Annotated, ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array
-from msgspec import Meta
 from msgspec.structs import replace
 from tokenizers import Tokenizer
 
-from dst_jax.bounds import PartShare
-from dst_jax.dialogue import State
+from dst_jax.dialogue import State, Turn
 from dst_jax.networks.decoding import Generator
+from dst_jax.networks.encoder_decoder import END, EncoderDecoder, EncoderDecoderShape
 from dst_jax.networks.layers import Mode
-from dst_jax.networks.t5 import END, T5, T5Shape
+from dst_jax.networks.pegasus import Pegasus, PegasusShape
+from dst_jax.networks.t5 import T5, T5Shape
 from dst_jax.networks.weights import Blueprint, Weights
 from dst_jax.packing import Example, Streams
-from dst_jax.trackers.base import History, Options, TurnTooLongError
-from dst_jax.trackers.seq2seq.alphabet import Alphabet
-from dst_jax.trackers.seq2seq.states import StateFormat
+from dst_jax.trackers.base import History
+from dst_jax.trackers.seq2seq.contexts import Context, Contexts, Seq2SeqOptions
 
-TAGS = {"user": "user:", "system": "agent:"}
-
-
-class Seq2SeqOptions(Options, frozen=True, kw_only=True, tag="seq2seq"):
-    max_input_tokens: Annotated[int, Meta(ge=8)] = 512
-    max_target_tokens: Annotated[int, Meta(ge=2)] = 512
-    beams: Annotated[int, Meta(ge=1, le=64)] = 5
-    label_smoothing: PartShare = 0.1
-    slots_only: bool = False  # the paper's targets, without intents or requested slots
+BACKBONES: dict[type[EncoderDecoderShape], Any] = {T5Shape: T5, PegasusShape: Pegasus}
 
 
 class Network(nnx.Module):
-    def __init__(self, architecture: T5Shape, rngs: nnx.Rngs) -> None:
-        self.backbone = T5(architecture, rngs)
+    def __init__(self, architecture: EncoderDecoderShape, rngs: nnx.Rngs) -> None:
+        self.backbone: EncoderDecoder = BACKBONES[type(architecture)](architecture, rngs)
 
 
 class Seq2Seq:
@@ -46,25 +37,25 @@ class Seq2Seq:
 
     streams: ClassVar[tuple[str, ...]] = ("inputs", "targets")
 
-    def __init__(self, options: Seq2SeqOptions, architecture: T5Shape, tokenizer: Tokenizer) -> None:
+    def __init__(self, options: Seq2SeqOptions, architecture: EncoderDecoderShape, tokenizer: Tokenizer) -> None:
         self.options, self.architecture, self.tokenizer = options, architecture, tokenizer
         self.blueprint = Blueprint(partial(Network, architecture))
         self.counts: Counter[str] = Counter()
-        self._alphabet = Alphabet(tokenizer)
-        self._format = StateFormat(self._alphabet, slots_only=options.slots_only)
-        self._turn_tokens = lru_cache(maxsize=1 << 17)(
-            lambda speaker, text: self._tokens(f"{TAGS[speaker]} {self._alphabet.write(text)}")
-        )
+        self.reads_schema = options.describe_schema
+        self._contexts = Contexts(options, tokenizer)
         self._generate = Generator(lambda w: self.blueprint.bind(w).backbone, options.beams, options.max_target_tokens)
 
     def examples(self, history: History, labels: Sequence[State], rng: np.random.Generator) -> list[Example]:
-        inputs, before = self.read(history)
-        targets = [*self._tokens(self._format.write(_since(before, labels[0]), history.schema)), END]
+        pairs = ((context.tokens, self.target(context, labels[0])) for context in self.read(history))
+        return [example for pair in pairs for example in self.paired(*pair)]
+
+    def paired(self, inputs: Sequence[int], targets: Sequence[int]) -> list[Example]:
+        """The example that teaches these targets, or none if they are too long."""
         if len(targets) > self.options.max_target_tokens:
-            self.counts["states too long to train on"] += 1
+            self.counts["targets too long to train on"] += 1
             return []
-        streams = {"inputs": inputs, "targets": targets}
-        return [Example({name: {"tokens": np.array(tokens, np.int32)} for name, tokens in streams.items()})]
+        streams = zip(self.streams, (inputs, targets), strict=True)
+        return [Example({name: {"tokens": np.array(tokens, np.int32)} for name, tokens in streams})]
 
     def loss(self, weights: Weights, batch: Streams, mode: Mode) -> tuple[Array, Array]:
         inputs, targets = jax.tree.map(jnp.asarray, (batch["inputs"], batch["targets"]))
@@ -77,33 +68,42 @@ class Seq2Seq:
         return jnp.where(real, losses, 0).sum(), real.sum()
 
     def predict(self, weights: Weights, histories: Sequence[History]) -> list[State]:
-        inputs = [self.read(history)[0] for history in histories]
-        expected = [len(self._tokens(self._format.write(h.previous, h.schema))) for h in histories]
-        outputs = self._generate(weights, inputs, expected)
-        return [self.state(history, output) for history, output in zip(histories, outputs, strict=True)]
+        asked = [(history, self.read(history)) for history in histories]
+        inputs = [context.tokens for _, contexts in asked for context in contexts]
+        expected = [len(self.target(context, history.previous)) for history, contexts in asked for context in contexts]
+        outputs = iter(self._generate(weights, inputs, expected))
+        return [self.state(history, contexts, [next(outputs) for _ in contexts]) for history, contexts in asked]
 
-    def read(self, history: History) -> tuple[list[int], State]:
-        """The newest turns that fit, as tokens, and the state before them."""
-        tokens, cut = [END], len(history.turns)
-        for turn in reversed(history.turns):
-            more = self._turn_tokens(turn.speaker, turn.text)
-            if len(more) + len(tokens) > self.options.max_input_tokens:
-                if cut == len(history.turns):
-                    raise TurnTooLongError(history, len(more) + 1, self.options.max_input_tokens)
-                break
-            tokens, cut = more + tokens, cut - 1
-        unread = len(history.states) + 1 - sum(turn.speaker == "user" for turn in history.turns[cut:])
-        return tokens, history.states[unread - 1] if unread else State()
+    def rereads(self, turns: Sequence[Turn]) -> int:
+        return len(self._contexts.window(turns, self.options.max_input_tokens - 1))
 
-    def state(self, history: History, output: Sequence[int]) -> State:
-        """The state that a decoded output stands for."""
-        text = self.tokenizer.decode(list(output))
-        state, malformed = self._format.parse(text, history.schema, [turn.text for turn in reversed(history.turns)])
-        self.counts["malformed outputs"] += bool(malformed or END not in output)
-        return _applied(self.read(history)[1], state)
+    def warm_up(self, weights: Weights, history: History) -> None:
+        self._generate.warm_up(weights, self.options.max_input_tokens)
 
-    def _tokens(self, text: str) -> list[int]:
-        return self.tokenizer.encode(text, add_special_tokens=False).ids
+    def read(self, history: History) -> list[Context]:
+        return self._contexts(history)
+
+    def target(self, context: Context, state: State) -> list[int]:
+        asked = State({name: frame for name, frame in state.items() if name in context.schema})
+        return [
+            *self._contexts.tokens(self._contexts.format.write(_since(context.unshown, asked), context.schema)),
+            END,
+        ]
+
+    def state(self, history: History, contexts: Sequence[Context], outputs: Sequence[Sequence[int]]) -> State:
+        """The state that the outputs stand for. A service that no context asks about keeps its frame."""
+        asked = {name for context in contexts for name in context.schema}
+        state = State({name: frame.carried() for name, frame in history.previous.items() if name not in asked})
+        held = [values[0] for frame in history.previous.values() for values in frame.slot_values.values()]
+        newest, *older = (turn.text for turn in reversed(history.turns[-self.rereads(history.turns) :]))
+        sources = [newest, *held, *older]
+        for context, output in zip(contexts, outputs, strict=True):
+            written, malformed = self._contexts.format.parse(
+                self.tokenizer.decode(list(output)), context.schema, sources
+            )
+            self.counts["malformed outputs"] += bool(malformed or END not in output)
+            state.update(_applied(context.unshown, written))
+        return state
 
 
 def _since(before: State, state: State) -> State:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array
 
 from dst_jax.networks.weights import Weights
-from dst_jax.packing import Example, Layout, arrange, fill
+from dst_jax.packing import Example, Layout, arrange, fill, power_of_two
 
 STREAM = "sequence"
 ROW_LENGTH = 192
@@ -34,6 +34,18 @@ class Runner:
                 outputs[index] = {name: array[place[STREAM]] for name, array in arrays.items()}
         return outputs
 
+    def warm_up(self, weights: Weights, example: Example, longest: int) -> None:
+        """Compiles each shape that examples like this one, of up to `longest` positions, can be given."""
+        lengths = [ROW_LENGTH << doubling for doubling in range(power_of_two(longest / ROW_LENGTH).bit_length())]
+        shapes = {(ROW_LENGTH // 2, 1)} | {(length, rows) for length in lengths for rows in (1, _full_rows(length))}
+        stub = Example({STREAM: {name: feature[:1] for name, feature in example.streams[STREAM].items()}})
+        for length, rows in sorted(shapes):
+            jax.block_until_ready(self._apply(weights, fill([stub], Layout({STREAM: length}, [[0]] * rows))[0][STREAM]))
+
+
+def _full_rows(length: int) -> int:
+    return max(1, BATCH_TOKENS // length)
+
 
 def _layouts(examples: Sequence[Example]) -> list[Layout]:
     """Full batches, then the remaining rows one at a time. A little work, such as a live turn, gets shorter rows."""
@@ -44,7 +56,7 @@ def _layouts(examples: Sequence[Example]) -> list[Layout]:
     layouts = []
     for length, rows in by_length.items():
         while rows:
-            full = max(1, BATCH_TOKENS // length)
+            full = _full_rows(length)
             size = full if len(rows) >= full else 1
             layouts.append(Layout({STREAM: length}, rows[:size]))
             rows = rows[size:]

@@ -1,0 +1,62 @@
+"""Gathers what `dst-jax report` shows: each run's log, and its predictions for one split."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dst_jax.configuration import configure
+from dst_jax.corpora import Corpus, open_corpus
+from dst_jax.corpora.predictions import read_predictions
+from dst_jax.errors import UserError
+from dst_jax.evaluation import Condition, predict
+from dst_jax.files import write_bytes
+from dst_jax.model import load
+from dst_jax.report import examine, render
+from dst_jax.results import protocol_for, signature
+from dst_jax.training.metrics import read_records
+
+
+def write_report(
+    out: Path,
+    runs: Sequence[Path],
+    *,
+    data: str | None,
+    variant: str | None,
+    split_name: str,
+    dialogues: int | None,
+    predictions: Sequence[Path],
+    condition: Condition,
+) -> None:
+    if out.suffix.lower() not in (".html", ".htm") or not out.parent.is_dir():
+        raise UserError(f"--out is {out}. Give a name that ends in .html, in a folder that exists.")
+    if predictions and len(predictions) != len(runs):
+        raise UserError(
+            f"There are {len(runs)} runs and {len(predictions)} --predictions. Give one for each, in order."
+        )
+    names = [run.name for run in runs] if len({run.name for run in runs} - {""}) == len(runs) else list(map(str, runs))
+    models = {name: load(run) for name, run in zip(names, runs, strict=True)}
+    logs = {name: read_records(run) for name, run in zip(names, runs, strict=True)}
+    trackers = [(name, run) for name, run in zip(names, runs, strict=True) if models[name].schema]
+    if not trackers:
+        return write_bytes(out, render(logs, {}, None, "", "").encode())
+
+    corpus = open_corpus(data, variant) if data else _corpus_of(trackers[0][1], variant)
+    whole = corpus.split(split_name)
+    chosen = whole.spaced(dialogues)
+    split, findings = replace(whole, dialogues=[whole.dialogues[index] for index in chosen]), {}
+    for name, _ in trackers:
+        if predictions:
+            states = read_predictions(predictions[names.index(name)], whole)
+            findings[name] = examine(split, [states[index] for index in chosen])
+        else:
+            findings[name] = examine(split, predict(models[name], split, condition))
+    signed = signature(split, protocol_for(split), "" if predictions else condition.describe(split))
+    return write_bytes(out, render(logs, findings, split, corpus.format, signed).encode())
+
+
+def _corpus_of(run: Path, variant: str | None) -> Corpus:
+    try:
+        data = configure([run / "config.gin"], {})[0].data
+        return open_corpus(data.corpus or "", variant or getattr(data, "variant", None))
+    except UserError as error:
+        raise UserError(f"{error}\nThe corpus that {run} trained on was not found. Name one with --data.") from None

@@ -1,0 +1,95 @@
+"""What a report says of one run's predictions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dst_jax.corpora import Split
+from dst_jax.dialogue import Dialogue, State, Turn
+from dst_jax.results import protocol_for, score_split
+from dst_jax.schema import Schema
+from dst_jax.scoring import Scores
+from dst_jax.scoring.mistakes import Verdict, verdicts
+
+MAX_FAILURES = 25  # dialogues shown, evenly spaced among those that fail
+
+
+class Row(NamedTuple):
+    service: str
+    slot: str
+    gold: tuple[str, ...]
+    predicted: str | None
+    mistake: str | None
+
+
+class Failure(NamedTuple):
+    id: str
+    turns: list[tuple[Turn, list[Row]]]
+    mistakes: int  # those not inherited
+
+
+@dataclass(frozen=True)
+class Findings:
+    scores: Scores
+    by_turn: dict[int, list[float]]  # joint goal scores, by the user turn's number
+    kinds: Counter[str]
+    slot_error_rates: dict[str, float]  # the share of frames with the slot that have it wrong, over all services
+    failing: int
+    failures: list[Failure]
+
+
+def examine(split: Split, predicted: Sequence[Sequence[State]]) -> Findings:
+    protocol = protocol_for(split)
+    by_turn: dict[int, list[float]] = defaultdict(list)
+    kinds: Counter[str] = Counter()
+    wrong: Counter[str] = Counter()
+    frames: Counter[str] = Counter()
+    failing = []
+    for dialogue, states in zip(split.dialogues, predicted, strict=True):
+        judged = list(verdicts(dialogue, states, split.schema, protocol, by_frame=split.by_frame))
+        for number, (turn, verdict) in enumerate(zip(dialogue.user_turns, judged, strict=True), 1):
+            by_turn[number] += verdict.joint
+            kinds.update(verdict.mistakes.values())
+            wrong.update(slot for _, slot in verdict.mistakes)
+            frames.update(_scored(split, turn))
+        if any(verdict.mistakes for verdict in judged):
+            failing.append((dialogue, states, judged))
+    chances: Counter[str] = Counter()
+    for name, count in frames.items():
+        chances.update(dict.fromkeys((slot.name for slot in split.schema[name].slots), count))
+    shown = min(len(failing), MAX_FAILURES)
+    return Findings(
+        score_split(split, predicted),
+        {number: scores for number, scores in by_turn.items() if scores},
+        kinds,
+        {slot: count / chances[slot] for slot, count in wrong.items()},
+        len(failing),
+        [_failure(split, *failing[index * len(failing) // shown]) for index in range(shown)],
+    )
+
+
+def domains(schema: Schema, seen: frozenset[str] | None) -> dict[str, str]:
+    """The scorer's domains, labelled as in GOLOMB's Figure 2: * if no service was seen in training, ** if only some."""
+    known: dict[str, set[bool]] = defaultdict(set)
+    for name in sorted(schema):
+        known[name.split("_")[0]].add(seen is None or name in seen)
+    return {domain: domain + "*" * len(flags) * (False in flags) for domain, flags in known.items()}
+
+
+def _scored(split: Split, turn: Turn) -> Sequence[str]:
+    return (turn.services or ()) if split.by_frame else list(split.schema)
+
+
+def _failure(split: Split, dialogue: Dialogue, states: Sequence[State], judged: Sequence[Verdict]) -> Failure:
+    remaining = zip(states, judged, strict=True)
+    turns = [(t, list(_rows(split, t, *next(remaining))) if t.speaker == "user" else []) for t in dialogue.turns]
+    fresh = sum(kind != "inherited" for verdict in judged for kind in verdict.mistakes.values())
+    return Failure(dialogue.id, turns, fresh)
+
+
+def _rows(split: Split, turn: Turn, state: State, verdict: Verdict) -> Iterator[Row]:
+    for name in _scored(split, turn):
+        gold, guess = (turn.state or State()).frame(name), state.frame(name)
+        for slot in sorted(gold.slot_values | guess.slot_values):
+            yield Row(name, slot, gold.slot_values.get(slot, ()), guess.value(slot), verdict.mistakes.get((name, slot)))

@@ -1,0 +1,86 @@
+"""Lays the findings out as a page."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+
+import jinja2
+
+from dst_jax.corpora import Split
+from dst_jax.report import charts
+from dst_jax.report.findings import Findings, domains
+from dst_jax.report.published import PUBLISHED
+from dst_jax.results import labelled_metrics
+from dst_jax.scoring import ALL, JOINT_GOAL
+from dst_jax.scoring.mistakes import KINDS
+
+WORST_SLOTS = 20
+MAX_POINTS = 200  # of a curve; more are averaged in runs
+
+Records = Sequence[Mapping[str, float]]
+
+
+def render(
+    logs: Mapping[str, Records],
+    findings: Mapping[str, Findings],
+    split: Split | None,
+    corpus_format: str,
+    signature: str,
+) -> str:
+    """`logs` and `findings` are by run. A run that only pre-trained has no findings."""
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    runs = list(findings.items())
+    return environment.get_template("page.html").render(
+        names=list(logs),
+        findings=findings,
+        signature=signature,
+        all=ALL,
+        metrics=labelled_metrics(split) if split else {},
+        published=PUBLISHED.get(corpus_format, []),
+        comparisons={name: found.scores.against(runs[0][1].scores) for name, found in runs[1:]},
+        curves=_curves(logs),
+        charts=_error_charts(findings, split) if split and findings else {},
+    )
+
+
+def _curves(logs: Mapping[str, Records]) -> list[tuple[str, str]]:
+    curves = []
+    for key, title in (
+        ("loss", "Training loss"),
+        (f"dev/{JOINT_GOAL}", "Dev joint goal"),
+        ("dev/loss", "Held-out loss"),
+    ):
+        series = {name: _points([record for record in records if key in record], key) for name, records in logs.items()}
+        if any(series.values()):
+            curves.append((title, charts.lines(series, "Step", title)))
+    return curves
+
+
+def _points(records: Records, key: str) -> dict[int, float]:
+    size = max(1, -(-len(records) // MAX_POINTS))
+    groups = (records[start : start + size] for start in range(0, len(records), size))
+    return {int(group[-1]["step"]): fmean(record[key] for record in group) for group in groups}
+
+
+def _error_charts(findings: Mapping[str, Findings], split: Split) -> dict[str, str]:
+    first = next(iter(findings.values()))
+    labels = {name: label for name, label in domains(split.schema, split.seen).items() if name in first.scores.groups}
+
+    def by_domain(metric: str, title: str) -> str:
+        series = {name: [f.scores.groups[d].get(metric, 0.0) for d in labels] for name, f in findings.items()}
+        return charts.bars(list(labels.values()), series, title)
+
+    rates = {name: found.slot_error_rates for name, found in findings.items()}
+    slots = sorted({slot for each in rates.values() for slot in each})
+    slots = sorted(slots, key=lambda slot: -max(each.get(slot, 0) for each in rates.values()))[:WORST_SLOTS]
+    by_turn = {
+        name: {turn: fmean(scores) for turn, scores in sorted(f.by_turn.items())} for name, f in findings.items()
+    }
+    return {
+        "joint": by_domain(JOINT_GOAL, "Joint goal accuracy"),
+        "average": by_domain("average_goal_accuracy", "Average goal accuracy"),
+        "slots": charts.bars(slots, {name: [r.get(s, 0.0) for s in slots] for name, r in rates.items()}, "Error rate"),
+        "turns": charts.lines(by_turn, "User turn", "Joint goal accuracy"),
+        "kinds": charts.bars(KINDS, {name: [f.kinds[k] for k in KINDS] for name, f in findings.items()}, "Wrong slots"),
+    }

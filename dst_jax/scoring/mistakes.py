@@ -1,0 +1,40 @@
+"""Each wrong slot of a dialogue, turn by turn, and where it began."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from dst_jax.dialogue import Dialogue, State
+from dst_jax.schema import Schema
+from dst_jax.scoring.frames import slot_outcomes
+from dst_jax.scoring.protocol import Protocol
+
+KINDS = ("missed", "spurious", "wrong", "inherited")
+
+
+class Verdict(NamedTuple):
+    """Of one user turn."""
+
+    joint: list[float]  # its joint goal scores: one for each frame, or one for the turn, as the protocol counts
+    mistakes: dict[tuple[str, str], str]  # the kind of each, by service and slot
+
+
+def verdicts(
+    dialogue: Dialogue, predicted: Sequence[State], schema: Schema, protocol: Protocol, *, by_frame: bool
+) -> Iterator[Verdict]:
+    """A mistake is inherited if, when its service was last scored, the same value stood against the same label."""
+    standing: dict[str, dict[str, tuple[str | None, tuple[str, ...]]]] = {}
+    for turn, gold, state in zip(dialogue.user_turns, dialogue.states, predicted, strict=True):
+        joint, mistakes = [], {}
+        for name in (turn.services or ()) if by_frame else schema:
+            right, guess = gold.frame(name), state.frame(name)
+            outcomes = slot_outcomes(schema[name], right, guess, protocol)
+            joint.append(math.prod(outcome.score for outcome in outcomes))
+            before, standing[name] = standing.get(name, {}), {}
+            for outcome in (outcome for outcome in outcomes if outcome.score < 1):
+                slot = outcome.slot.name
+                value, labels = standing[name][slot] = guess.value(slot), right.slot_values.get(slot, ())
+                old_value, old_labels = before.get(slot, (None, ()))
+                same = value == old_value and (labels == old_labels or set(labels) & set(old_labels))
+                mistakes[name, slot] = "inherited" if same else outcome.error
+        yield Verdict([math.prod(joint)] if protocol.across_turn and joint else joint, mistakes)

@@ -1,0 +1,102 @@
+"""The routes. Nothing is kept between requests, and nothing of a request is logged."""
+
+import asyncio
+import codecs
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse
+from starlette.requests import ClientDisconnect
+
+from dst_jax.errors import UserError
+from dst_jax.model import Model
+from dst_jax.progress import say
+from dst_jax.serving.batcher import Batcher
+from dst_jax.serving.requests import MAX_BODY, TooLargeError, TrackAnswer, TrackRequest, answer
+
+MAX_PENDING = 64  # requests being tracked
+BODY_SECONDS = 30
+JSON = "application/json"
+PAGE_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'"
+
+
+def create_app(model: Model, max_pending: int = MAX_PENDING) -> FastAPI:
+    app = FastAPI(title="dst-jax", version=version("dst-jax"), redoc_url=None)
+    batcher, threads, places = Batcher(model.predict), ThreadPoolExecutor(max_pending), asyncio.Semaphore(max_pending)
+    (asked, answered), components = msgspec.json.schema_components(
+        [TrackRequest, TrackAnswer], ref_template="#/components/schemas/{name}"
+    )
+    example = {"turns": [{"speaker": "user", "text": "A table in Oslo, please"}]}
+    responses: dict[int | str, dict[str, Any]] = {
+        200: {"content": {JSON: {"schema": answered}}},
+        400: {"description": "A mistake in the request, named in `detail`"},
+        413: {"description": "Past a limit on the body, the turns or the schema"},
+        503: {"description": "Too many requests are waiting"},
+    }
+    body = {"required": True, "content": {JSON: {"schema": asked, "example": example}}}
+
+    @app.post("/track", responses=responses, openapi_extra={"requestBody": body})
+    async def track(request: Request) -> Response:
+        """The state after the last of the turns."""
+        try:
+            data = await asyncio.wait_for(_body(request), BODY_SECONDS)
+            if places.locked():
+                return JSONResponse({"detail": "The server is busy. Try again."}, 503, {"Retry-After": "1"})
+            async with places:
+                return Response(
+                    await asyncio.wrap_future(threads.submit(answer, data, model, batcher)), media_type=JSON
+                )
+        except UserError as error:
+            return JSONResponse({"detail": str(error)}, 413 if isinstance(error, TooLargeError) else 400)
+        except (TimeoutError, ClientDisconnect):
+            return JSONResponse({"detail": f"The body did not arrive within {BODY_SECONDS} seconds."}, 408)
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/schema")
+    async def schema() -> Response:
+        """The schema of a request that gives none."""
+        return Response(msgspec.json.encode(list(model.schema.values())), media_type=JSON)
+
+    @app.get("/", include_in_schema=False)
+    def playground() -> Response:
+        page = Path(__file__).with_name("playground.html").read_bytes()
+        return HTMLResponse(page, headers={"Content-Security-Policy": PAGE_POLICY})
+
+    app.openapi_schema = app.openapi() | {"components": {"schemas": components}}
+    return app
+
+
+def serve(model: Model, host: str, port: int) -> None:
+    """It takes the port first and listens last, so a taken port is reported at once and no request waits to compile."""
+    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        try:
+            listener.bind((host, port))
+        except OSError as error:
+            raise UserError(
+                f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
+            ) from None
+        say("Compiling.")
+        model.warm_up()
+        listener.listen()
+        say(f"Serving on http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        uvicorn.Server(uvicorn.Config(create_app(model), log_level="warning", access_log=False)).run([listener])
+
+
+async def _body(request: Request) -> bytes:
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > MAX_BODY:
+            raise TooLargeError(f"The request is over {MAX_BODY} bytes. Send `session` and only the new turns.")
+    return bytes(data).removeprefix(codecs.BOM_UTF8)

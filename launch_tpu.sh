@@ -1,0 +1,198 @@
+#!/usr/bin/env bash
+# Runs a recipe on a Cloud TPU VM or pod slice. docs/tpu.md is the manual.
+set -euo pipefail
+
+usage() {
+  cat <<'END'
+Usage: launch_tpu.sh COMMAND NAME --zone ZONE [OPTION...] [-- ARGUMENT...]
+
+  start    Create the TPU or reuse it, install on every worker, and begin training, detached
+  resume   As start, but first replace the TPU if it has been pre-empted
+  watch    Resume now and after each pre-emption, until training ends
+  logs     Follow a worker's log
+  stop     Send SIGTERM to the trainer; the TPU stays
+  delete   Delete the TPU
+
+  --out gs://...     The run's folder
+  --type TYPE        v3-32 (the default), v4-8, v5litepod-16, v5p-8, v6e-16 and so on
+  --runtime VERSION  Default: the one for that type
+  --spot             Ask for spot capacity
+  --project PROJECT
+  --engine ENGINE    dst-jax (the default) or t5x
+  --t5x-dir DIR      Where t5x is on the workers; default: $T5X_DIR
+  --setup FILE       A script of yours, run on every worker in the new environment
+  --worker N         Whose log to follow; default: 0
+  --dry-run          Print the commands and the job, and run nothing
+
+ARGUMENTs go to `dst-jax train` or to t5x's train.py. Gin files on this machine are copied over.
+END
+}
+
+fail() {
+  echo "Error: $*" >&2
+  exit 1
+}
+
+parse() {
+  case ${1:-} in -h | --help) usage && exit 0 ;; esac
+  (($# >= 2)) || { usage >&2 && exit 2; }
+  command=$1 name=$2
+  shift 2
+  zone="" project="" out="" type=v3-32 runtime="" engine=dst-jax t5x_dir=${T5X_DIR:-} setup="" worker=0 spot="" dry=""
+  while (($#)) && [[ $1 != -- ]]; do
+    case $1 in
+      --spot) spot=1 ;;
+      --dry-run) dry=1 ;;
+      --*=*) set -- "" "${1%%=*}" "${1#*=}" "${@:2}" ;;
+      --zone | --project | --out | --type | --runtime | --engine | --t5x-dir | --setup | --worker)
+        (($# >= 2)) || fail "$1 needs a value."
+        local variable=${1#--}
+        printf -v "${variable//-/_}" %s "$2"
+        shift
+        ;;
+      *) fail "$1 is not an option. The recipe and its settings go after --." ;;
+    esac
+    shift
+  done
+  arguments=("${@:2}")
+  [[ $name =~ ^[a-z][a-z0-9-]*$ ]] || fail "'$name' cannot name a TPU. Use small letters, digits and hyphens."
+  [[ $zone ]] || fail "Give --zone."
+  [[ $worker =~ ^[0-9]+$ ]] || fail "--worker takes a number."
+}
+
+tpu() {
+  local call=(gcloud compute tpus tpu-vm "$@" "--zone=$zone" ${project:+"--project=$project"})
+  if [[ $dry ]]; then
+    { printf '%q ' "${call[@]}" && echo; } >&3
+  else
+    "${call[@]}"
+  fi
+}
+
+on_workers() { tpu ssh "$name" "--worker=$1" "--command=$2"; }
+
+# Empty if there is no such TPU. Listing fails on an error, where describing could not tell that from absence.
+state() { tpu list '--format=value(name.basename(),state)' | awk -v name="$name" '$1 == name { print $2 }'; }
+
+runtime_for_type() {
+  case $type in
+    v[234]-*) echo tpu-ubuntu2204-base ;;
+    v5litepod-*) echo v2-alpha-tpuv5-lite ;;
+    v5p-*) echo v2-alpha-tpuv5 ;;
+    v6e-*) echo v2-alpha-tpuv6e ;;
+    *) fail "No runtime is known for --type $type. Check it, or give --runtime." ;;
+  esac
+}
+
+# Gathers this checkout, the user's files, and the scripts that the workers run, so no argument passes through a shell.
+pack() {
+  [[ $out == gs://* ]] || fail "Give --out a gs:// address: a TPU's disks are not shared, and are lost with it."
+  ((${#arguments[@]})) || fail "Name a recipe after --."
+  [[ $runtime ]] || runtime=$(runtime_for_type)
+  parcel=$(mktemp -d)
+  trap 'rm -rf "$parcel"' EXIT
+  mkdir "$parcel/job"
+  local argument value prefix previous="" passed=() train extras=gcs
+  for argument in "${arguments[@]}"; do
+    prefix="" value=$argument
+    [[ $argument == --*=* ]] && prefix=${argument%%=*}= value=${argument#*=}
+    if [[ $value == *.gin && -f $value ]]; then
+      cp "$value" "$parcel/job/${#passed[@]}.gin"
+      value=job/${#passed[@]}.gin
+    elif [[ ${prefix:-$previous} =~ ^--(data|init)=?$ && -e $value ]]; then
+      fail "$value is on this machine. Copy it to a bucket, and give its gs:// address."
+    fi
+    [[ $engine == t5x || $value == seqio:* || $value == tfds:* ]] && extras=gcs,seqio
+    passed+=("$prefix$value") previous=$argument
+  done
+  case $engine in
+    dst-jax) train=(dst-jax train "${passed[@]}" --out "$out" --distributed) ;;
+    t5x)
+      [[ $t5x_dir ]] || fail "Give --t5x-dir, where t5x is on the workers. --setup can name your script that puts it there."
+      train=(python "$t5x_dir/t5x/train.py" "--gin_search_paths=$t5x_dir" "--gin.MODEL_DIR='$out'" "${passed[@]}")
+      ;;
+    *) fail "--engine is dst-jax or t5x." ;;
+  esac
+  if [[ $setup ]]; then cp "$setup" "$parcel/job/setup.sh"; fi
+  cat >"$parcel/job/install.sh" <<END
+set -e
+python3 -m pip install --quiet --user uv
+python3 -m uv venv --quiet --allow-existing --python 3.11 ../venv
+. ../venv/bin/activate
+(deactivate; python3 -m uv pip install --quiet --python ../venv -c requirements.txt -e '.[$extras]' 'jax[tpu]')
+if [ -f job/setup.sh ]; then bash job/setup.sh; fi
+END
+  cat >"$parcel/job/train.sh" <<END
+. ../venv/bin/activate
+$(printf '%q ' "${train[@]}")&
+echo \$! >../pid
+wait \$!
+echo \$? >../status
+rm ../pid
+END
+  if [[ $dry ]]; then tail -n +1 "$parcel"/job/*.sh; fi
+  tar -czf "$parcel/dst-jax.tar.gz" --exclude __pycache__ -C "$parcel" job \
+    -C "$(cd "$(dirname "$0")" && pwd)" dst_jax gin tasks pyproject.toml requirements.txt README.md
+}
+
+# These run on the workers, so they are not expanded here.
+# shellcheck disable=SC2016
+readonly RUNNING='kill -0 "$(cat dst-jax/pid 2>/dev/null)" 2>/dev/null'
+# shellcheck disable=SC2016
+readonly STOP='touch dst-jax/stopped && kill -TERM "$(cat dst-jax/pid)"'
+readonly PROGRESS="if $RUNNING; then echo running; elif [ -f dst-jax/stopped ]; then echo stopped;
+  else cat dst-jax/status 2>/dev/null || echo idle; fi"
+
+# Each step returns on failure by itself, as `set -e` is off where `watch` calls this.
+launch() {
+  local now
+  now=$(state) || return
+  if [[ $now == PREEMPTED && $command != start ]]; then
+    tpu delete "$name" --quiet || return
+    now=""
+  fi
+  case $now in
+    "") tpu create "$name" "--accelerator-type=$type" "--version=$runtime" ${spot:+--spot} || return ;;
+    STOPPED) tpu start "$name" || return ;;
+    READY) ;;
+    PREEMPTED) echo "Error: $name was pre-empted. 'resume' replaces it, with its disks." >&2 && return 1 ;;
+    *) echo "Error: $name is $now. Try again when it is READY." >&2 && return 1 ;;
+  esac
+  on_workers all "if $RUNNING; then echo 'Error: a trainer is running. Stop it first.' >&2; exit 1; fi" &&
+    tpu scp "$parcel/dst-jax.tar.gz" "$name:dst-jax.tar.gz" --worker=all &&
+    on_workers all "rm -rf dst-jax/code dst-jax/status dst-jax/stopped && mkdir -p dst-jax/code && cd dst-jax/code &&
+      tar -xzf ../../dst-jax.tar.gz && bash job/install.sh" &&
+    on_workers all "cd dst-jax/code && { setsid nohup bash job/train.sh >>../train.log 2>&1 </dev/null & }" &&
+    echo "$name costs money until '$0 delete $name --zone $zone'. '$0 logs $name --zone $zone' follows training." >&2
+}
+
+watch() {
+  local progress
+  [[ $(state) == READY && $(on_workers 0 "$PROGRESS") == running ]] || launch
+  while [[ ! $dry ]] && sleep "${POLL_SECONDS:-60}"; do
+    case $(state || echo unknown) in
+      READY) progress=$(on_workers 0 "$PROGRESS") || continue ;;
+      PREEMPTED) progress=lost ;;
+      "") [[ ${progress:-} == lost ]] || fail "$name has been deleted." ;;
+      *) continue ;;
+    esac
+    case $progress in
+      running) ;;
+      0) echo "Training has finished. $name is still there." >&2 && return ;;
+      stopped) echo "Training was stopped. $name is still there." >&2 && return ;;
+      lost | idle | 143) launch || echo "Could not resume. Trying again." >&2 ;;
+      *) fail "Training ended with status $progress. See '$0 logs $name --zone $zone'." ;;
+    esac
+  done
+}
+
+exec 3>&1
+parse "$@"
+case $command in
+  start | resume) pack; launch ;;
+  watch) pack; watch ;;
+  logs) on_workers "$worker" "tail -n 50 -F dst-jax/train.log" ;;
+  stop) on_workers all "$STOP" ;;
+  delete) tpu delete "$name" --quiet ;;
+  *) usage >&2 && exit 2 ;;
+esac

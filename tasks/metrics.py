@@ -1,0 +1,54 @@
+"""Our scorer as seqio's postprocessor and metric function."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from dst_jax.corpora import Split
+from dst_jax.dialogue import Dialogue, State
+from dst_jax.results import score_split
+from dst_jax.scoring import ALL
+from dst_jax.tasks.records import split_of
+from dst_jax.trackers.base import History
+from dst_jax.trackers.seq2seq import Seq2Seq
+
+
+class Answer(dict[str, Any]):
+    """A state as plain data, for seqio's logs, with what the scorer needs beside it."""
+
+    def __init__(self, state: State, place: tuple[str, int], split: Split) -> None:
+        super().__init__(state.to_dict())
+        self.state, self.place, self.split = state, place, split
+
+
+def read_output(tracker: Seq2Seq, output: str, example: Mapping[str, Any], *, is_target: bool) -> Answer:
+    """No earlier state is used here, so a value from a turn that the input had no room for counts as missed."""
+    split, number = split_of(example), int(example["turn"])
+    (dialogue,) = split.dialogues
+    end = dialogue.user_indices[number]
+    history = History.of(dialogue.unlabelled(), split.schema, end, [State()] * number)
+    context = tracker.read(history)[int(example["part"])]
+    state = (
+        dialogue.states[number]
+        if is_target
+        else tracker.state(history, [context], [tracker.tokenizer.encode(output).ids])
+    )
+    turn = Dialogue(dialogue.id, (msgspec.structs.replace(dialogue.turns[end], text=""),))
+    return Answer(state, (dialogue.id, number), replace(split, dialogues=[turn]))
+
+
+def scores(targets: Sequence[Answer], predictions: Sequence[Answer]) -> dict[str, float]:
+    """Where each service is asked about apart, a turn's outputs are joined first."""
+    gold = {target.place: target.split.dialogues[0] for target in targets}
+    predicted: dict[tuple[str, int], State] = {place: State() for place in gold}
+    for prediction in predictions:
+        predicted[prediction.place].update(prediction.state)
+    split = replace(targets[0].split, dialogues=list(gold.values()))
+    return score_split(split, [[state] for state in predicted.values()]).groups[ALL]
+
+
+def scores_given_gold_state(targets: Sequence[Answer], predictions: Sequence[Answer]) -> dict[str, float]:
+    """A recurrent model's input here holds the gold earlier state, so these overstate what it would score."""
+    return {f"{name}_given_gold_state": value for name, value in scores(targets, predictions).items()}

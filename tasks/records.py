@@ -1,0 +1,50 @@
+"""A dialogue as the strings that TensorFlow carries: itself and its schema, as JSON."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from dst_jax.corpora import Split
+from dst_jax.corpora.schemas import parse_schema
+from dst_jax.dialogue import Dialogue, Frame, State, Turn
+from dst_jax.schema import Schema
+
+SPLITS = {"train": "train", "validation": "dev", "test": "test"}  # seqio's names, and ours
+FIELDS = ("dialogue", "schema")
+
+
+class StoredTurn(Turn, gc=False):
+    state: dict[str, Frame] | None = None  # type: ignore[assignment]
+
+
+class Stored(Struct):
+    id: str
+    turns: list[StoredTurn]
+    services: tuple[str, ...] | None
+    by_frame: bool
+    seen: frozenset[str] | None
+
+
+def records(split: Split) -> Iterator[dict[str, bytes]]:
+    schema = msgspec.json.encode(list(split.schema.values()))
+    for dialogue in split.dialogues:
+        stored = Stored(dialogue.id, list(dialogue.turns), dialogue.services, split.by_frame, split.seen)  # type: ignore[arg-type]
+        yield {"dialogue": msgspec.json.encode(stored, order="deterministic"), "schema": schema}
+
+
+def split_of(record: Mapping[str, Any]) -> Split:
+    """A split of that one dialogue."""
+    stored = msgspec.json.decode(record["dialogue"], type=Stored)
+    turns = (
+        Turn(t.speaker, t.text, t.acts, t.services, None if t.state is None else State(t.state)) for t in stored.turns
+    )
+    dialogue = Dialogue(stored.id, tuple(turns), stored.services)
+    return Split(_schema(record["schema"]), [dialogue], stored.seen, stored.by_frame)
+
+
+@lru_cache(maxsize=64)
+def _schema(data: bytes) -> Schema:
+    return parse_schema(data, "A record's schema")

@@ -1,0 +1,78 @@
+"""seqio data sources over our readers."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import grain
+import numpy as np
+import seqio
+import tensorflow as tf
+import tensorflow_datasets as tfds
+
+from dst_jax.corpora import open_corpus
+from dst_jax.corpora.prose import open_prose, parted
+from dst_jax.tasks.builders import tfds_folder
+from dst_jax.tasks.records import FIELDS, SPLITS, records
+
+HELD_OUT = 256  # passages
+
+
+class Source(seqio.DataSource):
+    """Records that can be read in any order, so each host reads only its own, shuffled anew for each epoch."""
+
+    def __init__(
+        self, read: Callable[[str], Sequence[Any]], splits: Iterable[str], signature: Mapping[str, Any]
+    ) -> None:
+        super().__init__(splits=splits)
+        self._read, self._signature = cache(read), dict(signature)
+
+    @property
+    def supports_arbitrary_sharding(self) -> bool:
+        return True
+
+    def list_shards(self, split: str) -> Sequence[str]:
+        return [split]
+
+    def get_dataset(
+        self, split: str = "train", shuffle: bool = True, seed: int | None = None, shard_info: Any = None, **unused: Any
+    ) -> Any:
+        order = grain.MapDataset.source(self._read(split))
+        if shard_info:
+            order = order[shard_info.index :: shard_info.num_shards]
+        rng = np.random.default_rng(seed)
+
+        def epoch() -> Iterator[Any]:
+            shuffled = order.shuffle(int(rng.integers(1 << 31))) if shuffle else order
+            return (shuffled[index] for index in range(len(shuffled)))
+
+        return tf.data.Dataset.from_generator(epoch, output_signature=self._signature)
+
+
+class CorpusSource(Source):
+    """With a `builder`, prepared shards are read where they exist."""
+
+    def __init__(self, corpus: str, variant: str | None, splits: Iterable[str], builder: Any = None) -> None:
+        signature = dict.fromkeys(FIELDS, tf.TensorSpec([], tf.string))
+        super().__init__(
+            lambda split: list(records(open_corpus(corpus, variant).split(SPLITS[split]))), splits, signature
+        )
+        self._builder = builder
+
+    def get_dataset(
+        self, split: str = "train", shuffle: bool = True, seed: int | None = None, shard_info: Any = None, **unused: Any
+    ) -> Any:
+        builder = self._builder and self._builder(data_dir=tfds_folder())
+        if not builder or not builder.is_prepared():
+            return super().get_dataset(split, shuffle, seed, shard_info)
+        share = tfds.even_splits(split, shard_info.num_shards)[shard_info.index] if shard_info else split
+        return builder.as_dataset(split=share, shuffle_files=shuffle, read_config=tfds.ReadConfig(shuffle_seed=seed))
+
+
+def prose_source(source: str) -> Source:
+    def read(split: str) -> Any:
+        passages = open_prose(source)
+        indices = parted(passages, HELD_OUT)[split != "train"]
+        return grain.MapDataset.source(indices).map(lambda index: {"text": np.array(passages[index], object)})
+
+    return Source(read, ("train", "validation"), {"text": tf.TensorSpec([None], tf.string)})

@@ -1,0 +1,163 @@
+"""Tasks whose preprocessor is a tracker's own feature function."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import seqio
+import tensorflow as tf
+from msgspec.structs import replace
+
+from dst_jax import trackers
+from dst_jax.corpora.prose import PASSAGE_RECORDS
+from dst_jax.errors import UserError
+from dst_jax.feeding.dialogues import featurise, labelled_turns
+from dst_jax.networks.inference import STREAM
+from dst_jax.networks.pretrained import load_architecture
+from dst_jax.pretraining import Objective
+from dst_jax.schema import Schema
+from dst_jax.tasks import metrics
+from dst_jax.tasks.records import FIELDS, split_of
+from dst_jax.tasks.vocabularies import Vocabulary
+from dst_jax.trackers.base import Options
+from dst_jax.trackers.golomb import GolombOptions
+from dst_jax.trackers.golomb.features import FEATURES
+from dst_jax.trackers.seq2seq import Seq2SeqOptions
+
+Lengths = Mapping[str, int] | None
+Row = dict[str, Any]
+TOKENS, TEXT, NUMBER = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.string), tf.TensorSpec([], tf.int32)
+SHUFFLE_BUFFER = 10_000  # examples; a dialogue's or a passage's come out together
+
+
+class OurTask(seqio.Task):
+    """It knows the settings that a model needs in order to be stored and run."""
+
+    options: Options
+    vocabulary: Vocabulary
+
+    def schema(self) -> Schema:
+        return Schema()
+
+
+class ProseTask(OurTask):
+    def __init__(self, name: str, source: Any, objective: Objective, vocabulary: Vocabulary) -> None:
+        self.options, self.vocabulary = Seq2SeqOptions(label_smoothing=0), vocabulary
+
+        def preprocess(dataset: Any, sequence_length: Lengths) -> Any:
+            limits = fitted(self.options, sequence_length)
+
+            def rows(record: Row, rng: np.random.Generator) -> Iterator[Row]:
+                documents = [text.decode() for text in record["text"]]
+                for inputs, targets in objective.pairs(documents, vocabulary.tokenizer, limits.max_input_tokens, rng):
+                    if len(targets) <= limits.max_target_tokens:
+                        yield {"inputs": inputs, "targets": targets}
+
+            texts = dataset.map(lambda record: {"text": record["text"]})
+            passages = texts if texts.element_spec["text"].shape.rank else texts.batch(PASSAGE_RECORDS)
+            return _expanded(passages, rows, {"inputs": TOKENS, "targets": TOKENS})
+
+        super().__init__(name, source, _text_features(vocabulary), [preprocess], shuffle_buffer_size=SHUFFLE_BUFFER)
+
+
+class DialogueTask(OurTask):
+    def schema(self) -> Schema:
+        dataset = self.source.get_dataset(split=next(iter(self.splits)), shuffle=False)
+        return split_of(next(dataset.as_numpy_iterator())).schema
+
+
+class Seq2SeqTask(DialogueTask):
+    """Its examples also carry their dialogue, so that the postprocessor can read an output as a state."""
+
+    def __init__(self, name: str, source: Any, options: Seq2SeqOptions, vocabulary: Vocabulary) -> None:
+        self.options, self.vocabulary = options, vocabulary
+
+        def preprocess(dataset: Any, sequence_length: Lengths) -> Any:
+            limits = fitted(options, sequence_length)
+
+            def rows(record: Row, rng: np.random.Generator) -> Iterator[Row]:
+                tracker, split = _tracker(limits, vocabulary), split_of(record)
+                for turn in labelled_turns(split.dialogues[0], split.schema):
+                    for part, context in enumerate(tracker.read(turn.history)):
+                        targets = tracker.target(context, turn.states[turn.number])
+                        yield {"inputs": context.tokens, "targets": targets, "turn": turn.number, "part": part} | record
+
+            places = {"turn": NUMBER, "part": NUMBER} | dict.fromkeys(FIELDS, TEXT)
+            return _expanded(dataset, rows, {"inputs": TOKENS, "targets": TOKENS} | places)
+
+        def postprocess(output: str, example: Row, is_target: bool = False) -> Any:
+            return metrics.read_output(_tracker(options, vocabulary), output, example, is_target=is_target)
+
+        scorer = metrics.scores_given_gold_state if options.recent_turns else metrics.scores
+        features = _text_features(vocabulary)
+        super().__init__(
+            name, source, features, [preprocess], postprocess, [scorer], shuffle_buffer_size=SHUFFLE_BUFFER
+        )
+
+
+class GolombTask(DialogueTask):
+    """It has no metric: GOLOMB's state builds on its own earlier ones, which seqio cannot feed back."""
+
+    def __init__(self, name: str, source: Any, options: GolombOptions, vocabulary: Vocabulary) -> None:
+        if options.hints:
+            raise UserError("A GOLOMB Task has the paper's features only. Leave GolombOptions.hints off.")
+        self.options, self.vocabulary = options, vocabulary
+
+        def preprocess(dataset: Any, sequence_length: Lengths) -> Any:
+            def rows(record: Row, rng: np.random.Generator) -> Iterator[Row]:
+                tracker, split = _tracker(options, vocabulary), split_of(record)
+                for turn in labelled_turns(split.dialogues[0], split.schema):
+                    for example in featurise(tracker, turn, rng):
+                        if example.length(STREAM) > (sequence_length or {}).get("tokens", np.inf):
+                            raise UserError(
+                                f"An example has {example.length(STREAM)} tokens. Raise the feature length."
+                            )
+                        yield example.streams[STREAM]
+
+            return _expanded(dataset, rows, dict.fromkeys(FEATURES, TOKENS))
+
+        numbers = seqio.Feature(seqio.PassThroughVocabulary(1 << 16), add_eos=False)
+        features = dict.fromkeys(FEATURES, numbers) | {"tokens": seqio.Feature(vocabulary, add_eos=False)}
+        super().__init__(name, source, features, [preprocess], shuffle_buffer_size=SHUFFLE_BUFFER)
+
+
+def our_tasks(name: str) -> Sequence[OurTask]:
+    """Those of a registered Task or Mixture that this package made."""
+    return [task for task in seqio.get_subtasks(seqio.get_mixture_or_task(name)) if isinstance(task, OurTask)]
+
+
+def schema_of(tasks: Sequence[OurTask]) -> Schema:
+    return Schema({name: service for task in tasks for name, service in task.schema().items()})
+
+
+@lru_cache(maxsize=32)
+def _tracker(options: Options, vocabulary: Vocabulary) -> Any:
+    return trackers.build(options, load_architecture(vocabulary.source), vocabulary.tokenizer)
+
+
+def fitted(options: Any, lengths: Lengths) -> Any:
+    """Inputs are built to seqio's length, since its own trimming would cut the newest turn."""
+    given = {
+        f"max_{name[:-1]}_tokens": length for name, length in (lengths or {}).items() if name in ("inputs", "targets")
+    }
+    return replace(options, **{name: length for name, length in given.items() if length})
+
+
+def _text_features(vocabulary: Vocabulary) -> dict[str, Any]:
+    return dict.fromkeys(("inputs", "targets"), seqio.Feature(vocabulary))
+
+
+def _expanded(dataset: Any, rows: Callable[[Row, np.random.Generator], Iterator[Row]], signature: Row) -> Any:
+    """Each record's rows, made in Python under a seed that seqio draws for it."""
+    names = sorted(dataset.element_spec)
+
+    def generate(seed: np.ndarray, *values: Any) -> Iterator[Row]:
+        return rows(dict(zip(names, values, strict=True)), np.random.default_rng(seed.astype(np.uint32)))
+
+    seeded = seqio.map_over_dataset(lambda record, seed: (seed, *(record[name] for name in names)), num_seeds=1)(
+        dataset
+    )
+    return seeded.flat_map(
+        lambda *args: tf.data.Dataset.from_generator(generate, output_signature=signature, args=args)
+    )

@@ -1,0 +1,178 @@
+"""A real server on loopback, its playground in Chromium, and the guide that ends in one."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
+
+import pytest
+import uvicorn
+from support import SAMPLE, STORED, TINY, stored_model, written_turns
+
+from dst_jax.model import Model
+from dst_jax.serving import create_app
+
+HELLO = {"speaker": "user", "text": "hello"}
+SCRIPT = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
+
+
+@contextmanager
+def running(app):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture(scope="module")
+def address():
+    with running(create_app(stored_model("onepass"))) as address:
+        yield address
+
+
+def post(address, body):
+    try:
+        response = urlopen(f"{address}/track", body if isinstance(body, bytes) else json.dumps(body).encode())
+    except HTTPError as error:
+        response = error
+    with response:
+        return response.status, json.load(response)
+
+
+def served(address, dialogue):
+    answer, states = {"session": None}, []
+    for turn in written_turns(dialogue):
+        status, answer = post(address, {"turns": [turn], "session": answer["session"]})
+        assert status == 200, answer
+        states += [answer["state"]] * (turn["speaker"] == "user")
+    return states
+
+
+def test_concurrent_clients_get_the_batch_states(address):
+    dialogues = SAMPLE.split("dev").dialogues[:16]
+    batch = [[state.to_dict() for state in states] for states in stored_model("onepass").track(dialogues)]
+    with ThreadPoolExecutor(16) as clients:
+        assert list(clients.map(lambda dialogue: served(address, dialogue), dialogues)) == batch
+    assert post(address, {"turns": written_turns(dialogues[0])})[1]["state"] == batch[0][-1]
+
+
+def test_a_request_may_bring_a_schema_and_corrections(address):
+    schema = {"service_name": "Tea", "slots": [{"name": "size"}]}
+    _, first = post(address, b"\xef\xbb\xbf" + json.dumps({"turns": [], "schema": schema}).encode())
+    _, second = post(address, {"turns": [], "session": first["session"], "corrections": {"Tea": {"size": "big"}}})
+    assert second["state"]["Tea"]["slot_values"] == {"size": "big"}
+    status, refused = post(address, {"turns": [HELLO], "session": second["session"] | {"schema": None}})
+    assert (status, "no service 'Tea'" in refused["detail"]) == (400, True)
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "message"),
+    [
+        (b"{", 400, "complete JSON"),
+        (b"[" * 100_000, 400, "The request"),
+        (b'{"turns": [{"speaker": "user", "text": "\\ud800"}]}', 400, "The request"),
+        ({"turn": []}, 400, "unknown field `turn`"),
+        ({"turns": [{"speaker": "robot", "text": ""}]}, 400, '"user" or "system"'),
+        ({"turns": [HELLO | {"services": ["Hotel"]}]}, 400, "Did you mean 'Hotels'"),
+        ({"turns": [HELLO | {"text": "a " * 600}]}, 400, "Split it"),
+        ({"turns": [], "schema": []}, 400, "lists no service"),
+        ({"turns": [HELLO | {"text": "word " * 10_000}]}, 413, "characters in a turn"),
+        ({"turns": [HELLO] * 2001}, 413, "2001 turns"),
+        (
+            {"turns": [], "schema": [{"service_name": "S", "slots": [{"name": f"s{n}"} for n in range(1001)]}]},
+            413,
+            "slots",
+        ),
+        (b" " * (2**20 + 1), 413, "bytes"),
+    ],
+    ids=range(12),
+)
+def test_a_bad_request_is_refused_with_its_cause_and_not_logged(address, capfd, body, status, message):
+    got, answer = post(address, body)
+    assert (got, message in answer["detail"]) == (status, True), answer
+    assert capfd.readouterr() == ("", "")
+
+
+def test_turns_are_batched_a_bad_one_spoils_no_other_and_overload_gets_503(monkeypatch):
+    gate, sizes, predict = threading.Event(), [], Model.predict
+
+    def held(self, histories):
+        sizes.append(len(histories))
+        gate.wait()
+        return predict(self, histories)
+
+    monkeypatch.setattr(Model, "predict", held)
+    with running(create_app(stored_model("onepass"), max_pending=4)) as address, ThreadPoolExecutor(4) as clients:
+        answers = [clients.submit(post, address, {"turns": [HELLO]})]
+        while not sizes:
+            time.sleep(0.01)
+        answers += [clients.submit(post, address, {"turns": [HELLO | {"text": "a " * n}]}) for n in (1, 600, 2)]
+        time.sleep(2)
+        busy = post(address, {"turns": []})[0]
+        assert json.load(urlopen(f"{address}/health")) == {"status": "ok"}
+        gate.set()
+        assert (busy, [answer.result()[0] for answer in answers], sizes[:2]) == (503, [200, 200, 400, 200], [1, 3])
+
+
+def test_the_openapi_page_is_whole(address):
+    text = urlopen(f"{address}/openapi.json").read().decode()
+    assert set(re.findall(r"#/components/schemas/(\w+)", text)) == json.loads(text)["components"]["schemas"].keys()
+    assert urlopen(f"{address}/docs").status == 200
+
+
+def test_the_playground_tracks_and_shows_markup_as_text(address, page):
+    fetched = []
+    page.on("request", lambda request: fetched.append(request.url))
+    page.goto(address)
+    page.wait_for_selector("text=Nothing yet")
+    slot = {"name": SCRIPT, "is_categorical": True, "possible_values": [SCRIPT]}
+    page.fill("#schema", json.dumps([{"service_name": SCRIPT, "slots": [slot]}]))
+    page.click("#restart")
+    corrections = {"corrections": {SCRIPT: {SCRIPT: SCRIPT}}}  # so that the slot has a value, whatever the model says
+    page.route("**/track", lambda route: route.continue_(post_data=route.request.post_data_json | corrections))
+    page.fill("#user", SCRIPT)
+    page.click("#send")
+    assert SCRIPT in page.inner_text("#turns p")
+    assert page.inner_text("#state h3") == page.inner_text("#state td") == SCRIPT
+    page.fill("#user", "word " * 999)
+    page.click("#send")
+    page.wait_for_selector("#error:has-text('Split it')")
+    assert page.locator("#turns p").count() == 1
+    assert page.evaluate("window.ran") is None
+    assert all(url.startswith(address) for url in fetched)
+
+
+def test_a_taken_port_is_named(cli, address):
+    with pytest.raises(SystemExit, match="Choose another --port"):
+        cli("serve", STORED / "onepass", "--port", address.rpartition(":")[2])
+
+
+def test_the_guides_commands_run(tmp_path):
+    """Training is made tiny, and the sample corpus stands in for SGD."""
+    guide = (Path(__file__).parents[1] / "docs" / "assistant.md").read_text()
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    script = "".join(re.findall(r"```sh\n(.*?)```", guide, re.S)).replace("8000", port)
+    script = re.sub(r"dst-jax train \w+", rf"\g<0> '{TINY}/common.gin' '{TINY}/bert.gin'", script)
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "NO_PROXY": "127.0.0.1"}
+    options = {"cwd": tmp_path, "env": os.environ | path, "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(["bash", "-ec", script], **options) as shell:
+        if shell.wait():
+            os.killpg(shell.pid, signal.SIGKILL)
+        assert json.loads(shell.stdout.read().splitlines()[-1])["state"].keys() == {"Bikes"}
+    assert "Paired bootstrap" in (tmp_path / "report.html").read_text()
