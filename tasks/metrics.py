@@ -25,11 +25,11 @@ class Answer(dict[str, Any]):
 
 def read_output(tracker: Seq2Seq, output: str, example: Mapping[str, Any], *, is_target: bool) -> Answer:
     """No earlier state is used here, so a value from a turn that the input had no room for counts as missed."""
-    split, number = split_of(example), int(example["turn"])
+    split, (number, part) = split_of(example), example["place"].tolist()
     (dialogue,) = split.dialogues
     end = dialogue.user_indices[number]
     history = History.of(dialogue.unlabelled(), split.schema, end, [State()] * number)
-    context = tracker.read(history)[int(example["part"])]
+    context = tracker.read(history)[part]
     state = (
         dialogue.states[number]
         if is_target

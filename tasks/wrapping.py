@@ -23,12 +23,11 @@ from dst_jax.tasks.vocabularies import Vocabulary
 from dst_jax.trackers.base import Options
 from dst_jax.trackers.golomb import GolombOptions
 from dst_jax.trackers.golomb.features import FEATURES
-from dst_jax.trackers.seq2seq import Seq2SeqOptions
+from dst_jax.trackers.seq2seq import Seq2Seq, Seq2SeqOptions
 
 Lengths = Mapping[str, int] | None
 Row = dict[str, Any]
-TOKENS, TEXT, NUMBER = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.string), tf.TensorSpec([], tf.int32)
-SHUFFLE_BUFFER = 10_000  # examples; a dialogue's or a passage's come out together
+SHUFFLE_BUFFER = 4096  # examples; a dialogue's or a passage's come out together
 
 
 class OurTask(seqio.Task):
@@ -56,7 +55,7 @@ class ProseTask(OurTask):
 
             texts = dataset.map(lambda record: {"text": record["text"]})
             passages = texts if texts.element_spec["text"].shape.rank else texts.batch(PASSAGE_RECORDS)
-            return _expanded(passages, rows, {"inputs": TOKENS, "targets": TOKENS})
+            return _expanded(passages, rows, Seq2Seq.streams)
 
         super().__init__(name, source, _text_features(vocabulary), [preprocess], shuffle_buffer_size=SHUFFLE_BUFFER)
 
@@ -81,10 +80,9 @@ class Seq2SeqTask(DialogueTask):
                 for turn in labelled_turns(split.dialogues[0], split.schema):
                     for part, context in enumerate(tracker.read(turn.history)):
                         targets = tracker.target(context, turn.states[turn.number])
-                        yield {"inputs": context.tokens, "targets": targets, "turn": turn.number, "part": part} | record
+                        yield {"inputs": context.tokens, "targets": targets, "place": [turn.number, part]}
 
-            places = {"turn": NUMBER, "part": NUMBER} | dict.fromkeys(FIELDS, TEXT)
-            return _expanded(dataset, rows, {"inputs": TOKENS, "targets": TOKENS} | places)
+            return _expanded(dataset, rows, (*Seq2Seq.streams, "place"), FIELDS)
 
         def postprocess(output: str, example: Row, is_target: bool = False) -> Any:
             return metrics.read_output(_tracker(options, vocabulary), output, example, is_target=is_target)
@@ -115,7 +113,7 @@ class GolombTask(DialogueTask):
                             )
                         yield example.streams[STREAM]
 
-            return _expanded(dataset, rows, dict.fromkeys(FEATURES, TOKENS))
+            return _expanded(dataset, rows, FEATURES)
 
         numbers = seqio.Feature(seqio.PassThroughVocabulary(1 << 16), add_eos=False)
         features = dict.fromkeys(FEATURES, numbers) | {"tokens": seqio.Feature(vocabulary, add_eos=False)}
@@ -145,19 +143,31 @@ def fitted(options: Any, lengths: Lengths) -> Any:
 
 
 def _text_features(vocabulary: Vocabulary) -> dict[str, Any]:
-    return dict.fromkeys(("inputs", "targets"), seqio.Feature(vocabulary))
+    return dict.fromkeys(Seq2Seq.streams, seqio.Feature(vocabulary))
 
 
-def _expanded(dataset: Any, rows: Callable[[Row, np.random.Generator], Iterator[Row]], signature: Row) -> Any:
-    """Each record's rows, made in Python under a seed that seqio draws for it."""
-    names = sorted(dataset.element_spec)
+def _expanded(
+    dataset: Any,
+    rows: Callable[[Row, np.random.Generator], Iterator[Row]],
+    names: Sequence[str],
+    kept: Sequence[str] = (),
+) -> Any:
+    """Each record's rows of integer lists, with its `kept` fields. One Python call makes them, under seqio's seed."""
+    fields = sorted(dataset.element_spec)
 
-    def generate(seed: np.ndarray, *values: Any) -> Iterator[Row]:
-        return rows(dict(zip(names, values, strict=True)), np.random.default_rng(seed.astype(np.uint32)))
+    def flattened(seed: np.ndarray, *values: Any) -> list[np.ndarray]:
+        made = list(rows(dict(zip(fields, values, strict=True)), np.random.default_rng(seed.astype(np.uint32))))
+        cells = [row[name] for row in made for name in names]
+        return [np.concatenate([[], *cells]).astype(np.int32), np.cumsum([0, *map(len, cells)], dtype=np.int32)]
 
-    seeded = seqio.map_over_dataset(lambda record, seed: (seed, *(record[name] for name in names)), num_seeds=1)(
-        dataset
-    )
-    return seeded.flat_map(
-        lambda *args: tf.data.Dataset.from_generator(generate, output_signature=signature, args=args)
-    )
+    def table(record: Row, seed: Any) -> Any:
+        arrays = tf.numpy_function(flattened, [seed, *map(record.get, fields)], [tf.int32, tf.int32])
+        return {name: record[name] for name in kept}, *(tf.ensure_shape(array, [None]) for array in arrays)
+
+    def sliced(shared: Row, values: Any, starts: Any) -> Any:
+        firsts = tf.data.Dataset.range(0, tf.size(starts, tf.int64) - 1, len(names))
+        return firsts.map(
+            lambda at: shared | {n: values[starts[at + i] : starts[at + i + 1]] for i, n in enumerate(names)}
+        )
+
+    return seqio.map_over_dataset(table, num_seeds=1)(dataset).flat_map(sliced)

@@ -105,7 +105,7 @@ def test_sgd_is_asked_and_scored_by_frame(tasks, corpora):
         None, "validation", shuffle=False, shard_info=tasks.sources.seqio.ShardInfo(9, 200)
     )
     given = list(dataset.as_numpy_iterator())
-    assert any(row["part"] for row in given)
+    assert any(row["place"][1] for row in given)
     assert set(metrics("real_sgd", given, [row["targets"] for row in given]).values()) == {1}
 
 

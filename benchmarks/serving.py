@@ -1,0 +1,98 @@
+"""Checks that batch, live and served states agree on real dialogues, and loads `dst-jax serve` with clients.
+
+python benchmarks/serving.py MODEL CORPUS [DIALOGUES [CLIENTS]]
+
+It reads the server's memory from /proc, so it needs Linux.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+import dst_jax
+from dst_jax import runtime
+from dst_jax.corpora import open_corpus
+from dst_jax.dialogue import Dialogue
+from dst_jax.schema import Schema
+
+States = list[dict[str, Any]]
+
+
+def exchanges(dialogue: Dialogue) -> list[list[dict[str, Any]]]:
+    """Each user turn with the system turns before it, as a client would send them."""
+    turns, ends = msgspec.to_builtins(dialogue.unlabelled().turns), dialogue.user_indices
+    return [list(turns[start + 1 : end + 1]) for start, end in zip([-1, *ends], ends, strict=False)]
+
+
+def offered(dialogue: Dialogue, schema: Schema) -> Schema:
+    return Schema.of(schema[name] for name in dialogue.services or schema)
+
+
+def megabytes(process: subprocess.Popen[str]) -> int:
+    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) >> 10
+
+
+def served(model: str, dialogues: list[Dialogue], schema: Schema, clients: int) -> tuple[list[States], dict[str, Any]]:
+    command = [sys.executable, "-m", "dst_jax", "serve", model, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        assert server.stderr
+        port = int(next(line for line in server.stderr if "Serving on" in line).rpartition(":")[2])
+        seconds, memory = [], []
+
+        def converse(dialogue: Dialogue) -> States:
+            connection, states = HTTPConnection("127.0.0.1", port), []
+            carried: dict[str, Any] = {"schema": list(offered(dialogue, schema).values())}
+            for turns in exchanges(dialogue):
+                began = time.perf_counter()
+                connection.request("POST", "/track", msgspec.json.encode({"turns": turns, **carried}))
+                answer = json.load(connection.getresponse())
+                seconds.append(time.perf_counter() - began)
+                states.append(answer["state"])
+                carried = {"session": answer["session"]}
+            memory.append(megabytes(server))
+            return states
+
+        try:
+            began = time.perf_counter()
+            with ThreadPoolExecutor(clients) as pool:
+                states = list(pool.map(converse, dialogues))
+            rate = len(seconds) / (time.perf_counter() - began)
+        finally:
+            server.terminate()
+    quarters = [max(part.tolist()) for part in np.array_split(memory, 4)]
+    return states, {"turns_per_second": round(rate, 1), **latencies(seconds), "megabytes_by_quarter": quarters}
+
+
+def latencies(seconds: list[float]) -> dict[str, int]:
+    return {"turns": len(seconds)} | {f"p{p}_ms": round(1000 * np.percentile(seconds, p)) for p in (50, 99)}
+
+
+def main(path: str, corpus: str, count: str = "220", clients: str = "32") -> None:
+    runtime.configure()
+    model, split = dst_jax.load(path), open_corpus(corpus).split("dev")
+    dialogues = [split.dialogues[index] for index in split.spaced(int(count))]
+    batch = [[state.to_dict() for state in states] for states in model.track(dialogues, split.schema)]
+    live, seconds = [], []
+    for dialogue in dialogues:
+        session = model.session(offered(dialogue, split.schema))
+        live.append([])
+        for turns in exchanges(dialogue):
+            began = time.perf_counter()
+            live[-1].append(session.extend(turns).to_dict())
+            seconds.append(time.perf_counter() - began)
+    answers, load = served(path, dialogues, split.schema, int(clients))
+    differing = sum(not a == b == c for a, b, c in zip(batch, live, answers, strict=True))
+    print(json.dumps({"dialogues": len(batch), "differing": differing, "live": latencies(seconds), "served": load}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
