@@ -13,6 +13,6 @@ __all__ = ["UserError", "load"]
 
 def load(path: str | Path) -> "Model":
     """Loads a run, or the `model` folder inside one."""
-    from dst_jax import model  # importing the package alone does not load JAX
+    from dst_jax import storage  # importing the package alone does not load JAX
 
-    return model.load(path)
+    return storage.load(path)

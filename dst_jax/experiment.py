@@ -16,10 +16,11 @@ from dst_jax.bounds import Amount, Count, Positive
 from dst_jax.errors import UserError
 from dst_jax.feeding import Material, Source
 from dst_jax.files import write_bytes
-from dst_jax.model import Model, starting_point
+from dst_jax.model import Model
 from dst_jax.networks.layers import Shape
 from dst_jax.networks.weights import Weights
 from dst_jax.progress import say
+from dst_jax.storage import save, starting_point
 from dst_jax.trackers.base import Options, Tracker
 from dst_jax.training import loop, run_folder
 from dst_jax.training.batches import Batches, Batching
@@ -60,7 +61,7 @@ class Experiment:
                 folder,
                 stepper,
                 batches,
-                loop.Selection(material.evaluate, lambda w: Model(tracker, w, material.schema).save(folder / "model")),
+                loop.Selection(material.evaluate, lambda w: save(Model(tracker, w, material.schema), folder / "model")),
                 self.periods,
                 steps=steps,
                 accumulate=self.learning.accumulate,

@@ -25,7 +25,7 @@ def cache_folder(name: str) -> Path:
 
 def path_of(place: str | Path) -> Path:
     """A local path, or one in a bucket such as `gs://name/folder`."""
-    if "://" not in str(place):
+    if not is_remote(place):
         return Path(place).expanduser()
     from etils import epath
 
@@ -34,7 +34,7 @@ def path_of(place: str | Path) -> Path:
     return cast(Path, epath.Path(place))
 
 
-def is_remote(path: Path) -> bool:
+def is_remote(path: str | Path) -> bool:
     return "://" in str(path)
 
 

@@ -16,12 +16,13 @@ from t5x import metrics, models, trainer
 from dst_jax import hosts
 from dst_jax.errors import UserError
 from dst_jax.files import converted, path_of
-from dst_jax.model import Model, starting_point
+from dst_jax.model import Model
 from dst_jax.networks.decoding import decode
 from dst_jax.networks.inference import STREAM
 from dst_jax.networks.layers import Mode
 from dst_jax.networks.pretrained import Architecture
 from dst_jax.networks.weights import Weights
+from dst_jax.storage import save, starting_point
 from dst_jax.tasks.wrapping import fitted, our_tasks, schema_of
 from dst_jax.training.sharding import place
 
@@ -120,7 +121,7 @@ class Trainer(trainer.Trainer):
     def train(self, batch_iter: Any, num_steps: int, start_step: int | None = None) -> Any:
         summary = super().train(batch_iter, num_steps, start_step)
         weights = multihost_utils.process_allgather(dict(self.train_state.params), tiled=True)
-        hosts.on_first(lambda: Model(self._model.tracker, weights, self._schema).save(self._folder))
+        hosts.on_first(lambda: save(Model(self._model.tracker, weights, self._schema), self._folder))
         return summary
 
 

@@ -44,7 +44,7 @@ class ProseTask(OurTask):
     def __init__(self, name: str, source: Any, objective: Objective, vocabulary: Vocabulary) -> None:
         self.options, self.vocabulary = Seq2SeqOptions(label_smoothing=0), vocabulary
 
-        def preprocess(dataset: Any, sequence_length: Lengths) -> Any:
+        def preprocess(dataset: Any, sequence_length: Lengths = None) -> Any:
             limits = fitted(self.options, sequence_length)
 
             def rows(record: Row, rng: np.random.Generator) -> Iterator[Row]:
@@ -72,7 +72,7 @@ class Seq2SeqTask(DialogueTask):
     def __init__(self, name: str, source: Any, options: Seq2SeqOptions, vocabulary: Vocabulary) -> None:
         self.options, self.vocabulary = options, vocabulary
 
-        def preprocess(dataset: Any, sequence_length: Lengths) -> Any:
+        def preprocess(dataset: Any, sequence_length: Lengths = None) -> Any:
             limits = fitted(options, sequence_length)
 
             def rows(record: Row, rng: np.random.Generator) -> Iterator[Row]:
@@ -102,7 +102,7 @@ class GolombTask(DialogueTask):
             raise UserError("A GOLOMB Task has the paper's features only. Leave GolombOptions.hints off.")
         self.options, self.vocabulary = options, vocabulary
 
-        def preprocess(dataset: Any, sequence_length: Lengths) -> Any:
+        def preprocess(dataset: Any, sequence_length: Lengths = None) -> Any:
             def rows(record: Row, rng: np.random.Generator) -> Iterator[Row]:
                 tracker, split = _tracker(options, vocabulary), split_of(record)
                 for turn in labelled_turns(split.dialogues[0], split.schema):

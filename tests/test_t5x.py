@@ -37,6 +37,7 @@ DROPOUT_RATE = 0.0
 RANDOM_SEED = 0
 train_script.train.stats_period = 1
 train_script.train.eval_steps = 1
+{more}
 utils.create_learning_rate_scheduler.warmup_steps = 1
 utils.create_learning_rate_scheduler.base_learning_rate = 0.1
 """
@@ -58,12 +59,12 @@ def workspace(tmp_path, monkeypatch, corpora):
         Path(f"same/{split}.jsonl").write_text(json.dumps({"turns": [turn]}))
 
 
-def t5x(*files, folder="t5x", **macros):
+def t5x(*files, folder="t5x", more="", **macros):
     """The training loss of each step."""
     import tensorflow as tf
 
     root, folder = os.environ["T5X_DIR"], Path(folder).absolute()
-    Path("settings.gin").write_text(SETTINGS.format(folder=str(folder)))
+    Path("settings.gin").write_text(SETTINGS.format(folder=str(folder), more=more))
     command = [sys.executable, f"{root}/t5x/train.py", f"--gin_search_paths={root}"]
     command += [f"--gin_file={file}" for file in (*files, "settings.gin")]
     command += [
@@ -106,7 +107,8 @@ def test_t5x_first_loss_is_our_loops(cli, name, task, recipe):
     train = ["train", *recipe, *fixed, "--gin.TRAIN_STEPS=1", "--gin.DROPOUT=0"]
     cli(*train, "--out", "start")
     cli(*train, "--out", "ours", "--init", "start")
-    assert adapted(name, task, 1, INIT="start") == pytest.approx(losses(Path("ours")), rel=1e-5)
+    unevaluated = "train_script.train.train_eval_dataset_cfg = None"  # one passage leaves none to hold out
+    assert adapted(name, task, 1, INIT="start", more=unevaluated) == pytest.approx(losses(Path("ours")), rel=1e-5)
 
 
 def test_t5x_pretrains_on_a_mixture_then_fine_tunes_and_evaluates(cli):

@@ -110,7 +110,7 @@ def evaluate(
         check_destination(predictions)
     runtime.configure()
     from dst_jax.evaluation import Condition, predict
-    from dst_jax.model import load
+    from dst_jax.storage import load
 
     loaded, condition = load(model), Condition(acts=not text_only, services=not choose_services)
     states = predict(loaded, gold, condition)
@@ -183,7 +183,7 @@ def track(
 
     runtime.configure()
     from dst_jax.cli.prompt import converse
-    from dst_jax.model import load
+    from dst_jax.storage import load
 
     loaded = load(model).with_schema(schema)
     if file is None:
@@ -213,7 +213,7 @@ def serve(
 ) -> None:
     """Serve a tracker over HTTP, with a playground."""
     from dst_jax import runtime, serving
-    from dst_jax.model import load
+    from dst_jax.storage import load
 
     runtime.configure()
     serving.serve(load(model).with_schema(schema), host, port)

@@ -10,9 +10,9 @@ from dst_jax.corpora.predictions import read_predictions
 from dst_jax.errors import UserError
 from dst_jax.evaluation import Condition, predict
 from dst_jax.files import write_bytes
-from dst_jax.model import load
 from dst_jax.report import examine, render
 from dst_jax.results import protocol_for, signature
+from dst_jax.storage import load
 from dst_jax.training.metrics import read_records
 
 

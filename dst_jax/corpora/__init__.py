@@ -1,6 +1,7 @@
 """Files to dialogues. A corpus's format follows from its layout."""
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 
@@ -9,7 +10,7 @@ from dst_jax.corpora.archives import unpacked
 from dst_jax.corpora.corpus import Corpus, Split
 from dst_jax.corpora.releases import RELEASES
 from dst_jax.errors import UserError, suggest
-from dst_jax.files import cache_folder, local
+from dst_jax.files import cache_folder, is_remote, local
 
 __all__ = ["Corpus", "Split", "open_corpus"]
 
@@ -25,6 +26,7 @@ FORMATS: dict[str, ModuleType] = {
 }
 NAMES = ("sample", *RELEASES)
 SEARCH_DEPTH = 3  # archives wrap a corpus in a folder or two
+_fetched = cache(local)  # a run opens its corpus once for each variant
 
 
 def open_corpus(corpus: str | Path, variant: str | None = None) -> Corpus:
@@ -49,7 +51,7 @@ def open_corpus(corpus: str | Path, variant: str | None = None) -> Corpus:
 
 
 def _locate(corpus: str) -> tuple[str, Path]:
-    path = local(corpus)
+    path = _fetched(corpus) if is_remote(corpus) else local(corpus)
     if path.is_dir():
         return path.resolve().name, path
     if path.is_file():

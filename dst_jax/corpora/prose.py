@@ -1,6 +1,7 @@
 """Prose for pre-training, as passages that are read on demand and in any order, so no index or buffer is needed."""
 
 import codecs
+import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -44,7 +45,7 @@ class Files(Passages):
         if not root.exists():
             raise UserError(f"{root} does not exist. Give a text or JSON Lines file, a folder of them, or tfds:NAME.")
         self._files = list(_walk(root))
-        self._starts = [0, *accumulate(-(-_size(path) // PASSAGE_BYTES) for path in self._files)]
+        self._starts = [0, *accumulate(map(_count_passages, self._files))]
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -53,8 +54,7 @@ class Files(Passages):
         number = bisect_right(self._starts, range(len(self))[index]) - 1
         path, start = self._files[number], (index - self._starts[number]) * PASSAGE_BYTES
         with path.open("rb") as file:
-            read = _records if path.suffix.lower() in (".jsonl", ".json", ".ndjson") else _text
-            return list(read(file, start, path))
+            return _passage(file, start, path)
 
 
 class Records(Passages):
@@ -88,9 +88,16 @@ def _walk(path: Path) -> Iterator[Path]:
             yield from _walk(child)
 
 
-def _size(path: Path) -> int:
+def _count_passages(path: Path) -> int:
     with path.open("rb") as file:
-        return file.seek(0, 2) or file.tell()
+        _passage(file, 0, path)  # a file of the wrong kind is refused now, not hours into a run
+        file.seek(0, os.SEEK_END)
+        return -(-file.tell() // PASSAGE_BYTES)
+
+
+def _passage(file: IO[bytes], start: int, path: Path) -> list[str]:
+    read = _records if path.suffix.lower() in (".jsonl", ".json", ".ndjson") else _text
+    return list(read(file, start, path))
 
 
 def _text(file: IO[bytes], start: int, path: Path) -> Iterator[str]:
