@@ -118,8 +118,8 @@ pack() {
 set -e
 python3 -m pip install --quiet --user uv
 python3 -m uv venv --quiet --allow-existing --python 3.11 ../venv
+python3 -m uv pip install --quiet --python ../venv --constraint requirements.txt --editable '.[$extras]' 'jax[tpu]'
 . ../venv/bin/activate
-(deactivate; python3 -m uv pip install --quiet --python ../venv -c requirements.txt -e '.[$extras]' 'jax[tpu]')
 if [ -f job/setup.sh ]; then bash job/setup.sh; fi
 END
   cat >"$parcel/job/train.sh" <<END

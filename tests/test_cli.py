@@ -206,3 +206,21 @@ def test_an_error_is_a_message_and_a_status_with_no_traceback(tmp_path):
 def test_what_is_not_imported(code, absent):
     script = f"import sys; from dst_jax.cli.commands import app; {code}; assert {absent!r} not in sys.modules"
     assert subprocess.run([sys.executable, "-c", script], stdout=subprocess.DEVNULL).returncode == 0
+
+
+@pytest.mark.parametrize(("corpus", "turns"), [("multiwoz2.1", None), ("multiwoz2.4", 3), ("dstc2", None)])
+def test_a_cell_of_the_seq2seq_papers_tables_needs_no_file(corpus, turns):
+    cell, _ = configure([recipes.find("seq2seq_paper")], {"DATA": corpus, "RECENT_TURNS": str(turns)})
+    shape = cell.architecture
+    assert (shape.layers, shape.decoder_layers, shape.heads, shape.width) == (12, 12, 8, 768)
+    assert (cell.learning.optimizer.learning_rate, cell.tracker.beams) == (0.01, 5)
+    assert (cell.data.corpus, cell.tracker.recent_turns) == (corpus, turns)
+
+
+def test_a_missing_extra_is_named(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    for name in [name for name in sys.modules if name.startswith("dst_jax.serving")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.delattr("dst_jax.serving", raising=False)
+    with pytest.raises(SystemExit, match=r"dst-jax\[serve\]"):
+        cli("serve", "any")

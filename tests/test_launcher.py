@@ -56,8 +56,7 @@ START = ["pod", "--zone", "z", "--out", "gs://bucket/run"]
 def launch(tmp_path):
     programs = tmp_path / "bin"
     programs.mkdir()
-    installer = 'import os; os.makedirs("../venv/bin", exist_ok=True); '
-    installer += 'open("../venv/bin/activate", "w").write("deactivate() { :; }")'
+    installer = 'import os; os.makedirs("../venv/bin", exist_ok=True); open("../venv/bin/activate", "w")'
     for name, source in {"gcloud": GCLOUD, "dst-jax": TRAINER, "python": TRAINER, "python3": installer}.items():
         (programs / name).write_text(f"#!{sys.executable} -S\n{source}")
         (programs / name).chmod(0o755)

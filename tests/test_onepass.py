@@ -64,7 +64,7 @@ def gold_through_the_decoder(history, dialogue, number, use_acts=True):
                 offer_choices(sheet, asked, offered.get((name, asked.slot.name), ())) or keep
             )[0]
         outputs.append(output)
-    return decide(scene, sheets, outputs)
+    return decide(scene, sheets, outputs, share_above=None)
 
 
 def decoded(*turns, schema=SCHEMA, use_acts=True):
@@ -114,8 +114,10 @@ def test_a_slot_can_be_corrected_and_cleared():
     assert [each["Hotels"].value("city") for each in decoded(*turns)] == ["Oslo", "Bergen", None]
 
 
-@pytest.mark.parametrize(("confidence", "expected"), [(0.6, None), (0.99, "Friday")])
-def test_two_slots_share_words_only_if_both_are_sure(confidence, expected):
+@pytest.mark.parametrize(
+    ("confidence", "above", "expected"), [(0.6, 0.95, None), (0.99, 0.95, "Friday"), (0.99, None, None)]
+)
+def test_two_slots_share_words_only_if_both_are_sure(confidence, above, expected):
     scene = Scene.of(next(histories(Dialogue("d", (user("Friday", Hotels={}),)), SCHEMA, [])), State())
     (sheet,) = tracker().sheets(scene)
     output = blank_outputs(sheet, choices=2)
@@ -123,8 +125,15 @@ def test_two_slots_share_words_only_if_both_are_sure(confidence, expected):
         at = sheet.slots["Hotels", slot]
         output["update"][at] = [Choice(Source.SPAN, sheet.utterances[0].start - at), Choice(Source.KEEP)]
         output["update_probability"][at] = [probability, 1 - probability]
-    frame = decide(scene, [sheet], [output])["Hotels"]
+    frame = decide(scene, [sheet], [output], above)["Hotels"]
     assert (frame.value("day"), frame.value("name")) == ("Friday", expected)
+
+
+@pytest.mark.parametrize(("text", "bags"), [("Two seats", None), ("Two seats and 2 bags", "2")])
+def test_a_mention_gives_one_slot_its_listed_value(text, bags):
+    schema = Schema.of([Service("Fly", tuple(Slot(name, "", True, ("1", "2")) for name in ("seats", "spare_bags")))])
+    (last,) = decoded(user(text, Fly={"seats": "2", "spare_bags": "2"}), schema=schema)
+    assert (last["Fly"].value("seats"), last["Fly"].value("spare_bags")) == ("2", bags)
 
 
 def test_slots_named_intent_and_count_are_ordinary():

@@ -14,7 +14,6 @@ from dst_jax.trackers.onepass.scene import Scene
 from dst_jax.trackers.onepass.sheet import Asked, Sheet
 
 NEGLIGIBLE = 1e-4  # a probability; masked choices fall below it
-SURE = 0.95  # a slot this sure of its value may share its source with another
 
 
 class Way(NamedTuple):
@@ -25,7 +24,10 @@ class Way(NamedTuple):
     probability: float
 
 
-def decide(scene: Scene, sheets: Sequence[Sheet], outputs: Sequence[Outputs]) -> State:
+Update = tuple[Sheet, Asked, list[Way]]
+
+
+def decide(scene: Scene, sheets: Sequence[Sheet], outputs: Sequence[Outputs], share_above: float | None) -> State:
     concerned = _concerned(scene, sheets[0], outputs[0])
     state = State({name: _copy(frame) for name, frame in scene.memory.items()})
     for name in concerned:
@@ -46,7 +48,7 @@ def decide(scene: Scene, sheets: Sequence[Sheet], outputs: Sequence[Outputs]) ->
                 state[name].requested_slots += (slot,) * int(output["requested"][asked.position] > 0)
                 if asked.service.is_settable(slot):
                     updates.append((sheet, asked, _ways(sheet, asked, output, "update")))
-    _update(state, scene, updates)
+    _update(state, scene, updates, share_above)
     return state
 
 
@@ -64,28 +66,36 @@ def _concerned(scene: Scene, sheet: Sheet, output: Outputs) -> Sequence[str]:
     return [name for name in services if logits[name] > 0 or logits[name] == highest]
 
 
-def _update(state: State, scene: Scene, updates: list[tuple[Sheet, Asked, list[Way]]]) -> None:
+def _update(state: State, scene: Scene, updates: list[Update], share_above: float | None) -> None:
     """Slots choose without seeing each other, so when two of a service want the same words, the surer gets them."""
+
+    def rank(update: Update) -> tuple[float, str]:
+        _, asked, ways = update
+        return -getattr(_likeliest(ways), "probability", 0), asked.slot.name
+
     taken: dict[str, set[object]] = defaultdict(set)
-    for sheet, asked, ways in sorted(updates, key=lambda update: -getattr(_likeliest(update[2]), "probability", 0)):
+    for sheet, asked, ways in sorted(updates, key=rank):
         frame, slot, used = state[asked.service.name], asked.slot.name, taken[asked.service.name]
         best = _likeliest(ways)
-        if best and best.probability < SURE:
-            best = _likeliest(way for way in ways if not _claim(sheet, asked, way.choice) & used)
+        if best and (share_above is None or best.probability < share_above):
+            best = _likeliest(way for way in ways if not _claim(sheet, asked, way.choice, used) & used)
         if best and best.value is None:
             frame.slot_values.pop(slot, None)
             frame.evidence.pop(slot, None)
         elif best and best.value and best.value.casefold() != (frame.value(slot) or "").casefold():
             frame.slot_values[slot] = (best.value,)
             frame.evidence[slot] = _evidence(scene, sheet, asked, best)
-            used |= _claim(sheet, asked, best.choice)
+            used |= _claim(sheet, asked, best.choice, used)
 
 
-def _claim(sheet: Sheet, asked: Asked, choice: Choice) -> set[object]:
+def _claim(sheet: Sheet, asked: Asked, choice: Choice, used: set[object]) -> set[object]:
     """The tokens of the context, or the other slot, that a choice takes its value from."""
     target = asked.position + choice.offset
     if choice.source == Source.SPAN:
         return set(range(target, target + choice.extent + 1))
+    if choice.source == Source.VALUE:
+        mentions = sheet.mentions(target)
+        return set(([at for at in mentions if at not in used] or mentions)[:1])
     return {sheet.positions[target].owner} if choice.source in (Source.COPY, Source.COPY_OFFER) else set()
 
 

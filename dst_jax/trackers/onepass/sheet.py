@@ -84,6 +84,12 @@ class Sheet:
     def utterance_at(self, position: int) -> Utterance:
         return next(utterance for utterance in reversed(self.utterances) if utterance.start <= position)
 
+    def mentions(self, position: int) -> list[int]:
+        """Where the user begins to say the listed value that stands at `position`."""
+        value, user = self.positions[position], self.utterances[-1]
+        tokens = range(user.start, user.start + len(user.text.tokens)) if value.facts >> Fact.SAID & 1 else ()
+        return [at for at in tokens if self.positions[at].stem == value.stem]
+
     def outcome(self, asked: Asked, choice: Choice) -> str | None:
         """The slot's value if it makes this choice."""
         target = asked.position + choice.offset

@@ -27,8 +27,8 @@ HEADS = ("concerned", "intent", "requested", "update", "offer")
 
 
 class OnePassOptions(Options, frozen=True, kw_only=True, tag="onepass"):
-    """All are shares of the training data; none has any effect on a trained model."""
-
+    share_above: Share | None = 0.95  # a slot this sure may take words that a surer one has; with None, none may
+    # The rest are shares of the training data:
     hide_acts: Share = 0.4  # of turns, shown with the system's text in place of its acts
     keep_unchanged: Share = 0.4  # of turns that change no value
     keep_idle_slots: SomeShare = 0.5  # those kept weigh more, to make up for the rest

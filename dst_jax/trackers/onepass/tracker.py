@@ -50,7 +50,8 @@ class OnePass:
         readings = [self.read(history) for history in histories]
         examples = [Example({STREAM: sheet.features()}) for _, sheets in readings for sheet in sheets]
         outputs = iter(self._run(weights, examples))
-        return [decide(scene, sheets, [next(outputs) for _ in sheets]) for scene, sheets in readings]
+        share_above = self.options.share_above
+        return [decide(scene, sheets, [next(outputs) for _ in sheets], share_above) for scene, sheets in readings]
 
     def rereads(self, turns: Sequence[Turn]) -> int:
         return 0
