@@ -145,7 +145,9 @@ def test_prose_may_be_a_tfds_data_set(tasks, tmp_path, monkeypatch):
         open_prose("tfds:c4/en")
 
 
-def test_our_loop_trains_on_a_task_and_resumes(tasks, cli, tmp_path):
+def test_our_loop_trains_on_a_task_and_resumes(tasks, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("dst_jax.tasks.feeding.HELD_OUT", 8)
+    monkeypatch.setattr(provider("own_recurrent_1"), "_shuffle_buffer_size", 64)
     train = [
         "train",
         *tiny_recipe("t5_small_woz"),
@@ -163,7 +165,9 @@ def test_our_loop_trains_on_a_task_and_resumes(tasks, cli, tmp_path):
         cli(*train, "--data", "seqio:multiwoz_21", "--out", tmp_path / "other")
 
 
-def test_our_loop_trains_on_a_mixture_of_objectives(tasks, cli, corpora, tmp_path):
+def test_our_loop_trains_on_a_mixture_of_objectives(tasks, cli, corpora, tmp_path, monkeypatch):
+    monkeypatch.setattr("dst_jax.tasks.feeding.HELD_OUT", 8)
+    monkeypatch.setattr(tasks.wrapping, "SHUFFLE_BUFFER", 64)
     tasks.register_prose("real_prose", corpora / "prose" / "wiki.test.raw")
     recipe = ["pretrain_tiny_span", TINY / "common.gin", TINY / "t5.gin", "--gin.EVAL_PERIOD=3"]
     cli("train", *recipe, "--data", "seqio:real_prose_mixture", "--out", tmp_path)

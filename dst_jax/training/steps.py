@@ -109,7 +109,8 @@ class Stepper:
         update = self._update.lower(state, gradient.out_info, 0).compile()
         halves: list[Any] = [gradient.memory_analysis(), update.memory_analysis()]
         held = sum(4 * math.prod(x.sharding.shard_shape(x.shape)) for x in jax.tree.leaves((state, self._frozen)))
-        return held + halves[0].output_size_in_bytes + max(half.temp_size_in_bytes for half in halves)
+        gradients = min(self._learning.accumulate, 2) * halves[0].output_size_in_bytes
+        return held + gradients + max(half.temp_size_in_bytes for half in halves)
 
     def _divide(self, weights: Weights) -> tuple[Weights, Weights]:
         """Into those that are frozen and those that learn."""
