@@ -62,7 +62,7 @@ def test_init_continues_from_a_trained_model(cli, tmp_path):
     cli("train", *recipe, "--out", tmp_path / "first")
     cli("train", *recipe, "--out", tmp_path / "second", "--init", tmp_path / "first")
     assert losses(tmp_path / "second")[0] < 0.7 * losses(tmp_path / "first")[0]
-    with pytest.raises(SystemExit, match="needs a t5 model, not a bert"):
+    with pytest.raises(SystemExit, match="needs a t5 or pegasus model, not a bert"):
         cli("train", "t5_small_woz", "--data", "sample", "--init", tmp_path / "first", "--out", tmp_path / "third")
 
 
@@ -120,7 +120,7 @@ def test_a_damaged_model_is_named(cli, tmp_path):
     cli("train", *GOLOMB, "--out", tmp_path / "run")
     damages = {
         "model.safetensors": (lambda data: data[:-9], "missing or damaged"),
-        "config.json": (lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'), "Upgrade dst-jax"),
+        "config.json": (lambda data: data.replace(b'"format_version": 2', b'"format_version": 3'), "Upgrade dst-jax"),
         "tokenizer.json": (lambda data: data.replace(b'"oslo"', b'"oslooo"'), "not the tokenizer"),
     }
     for name, (damage, message) in damages.items():
