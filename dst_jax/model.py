@@ -47,11 +47,11 @@ class Model:
         """A new conversation. A server gives it a `predict` that batches the turns of many."""
         return Session(self.tracker, predict or self.predict, self.usable(schema), saves_schema=schema is not None)
 
-    def restore(self, saved: str | bytes, *, predict: Predict | None = None) -> Session:
+    def restore(self, saved: str | bytes) -> Session:
         """The conversation that `session.to_json()` saved."""
         data = saved.encode(errors="replace") if isinstance(saved, str) else saved
         read = parse_json(data.removeprefix(codecs.BOM_UTF8), Saved, "The saved session")
-        return self.session(read.schema, predict=predict).resume(read)
+        return self.session(read.schema).resume(read)
 
     def predict(self, histories: Sequence[History]) -> list[State]:
         return self.tracker.predict(self.weights, histories)

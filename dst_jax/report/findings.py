@@ -11,6 +11,7 @@ from dst_jax.results import protocol_for, score_split
 from dst_jax.schema import Schema
 from dst_jax.scoring import Scores
 from dst_jax.scoring.mistakes import Verdict, verdicts
+from dst_jax.scoring.scores import scored_services
 
 MAX_FAILURES = 25  # dialogues shown, evenly spaced among those that fail
 
@@ -52,7 +53,7 @@ def examine(split: Split, predicted: Sequence[Sequence[State]]) -> Findings:
             by_turn[number] += verdict.joint
             kinds.update(verdict.mistakes.values())
             wrong.update(slot for _, slot in verdict.mistakes)
-            frames.update(_scored(split, turn))
+            frames.update(list(scored_services(turn, split.schema, by_frame=split.by_frame)))
         if any(verdict.mistakes for verdict in judged):
             failing.append((dialogue, states, judged))
     chances: Counter[str] = Counter()
@@ -77,10 +78,6 @@ def domains(schema: Schema, seen: frozenset[str] | None) -> dict[str, str]:
     return {domain: domain + "*" * len(flags) * (False in flags) for domain, flags in known.items()}
 
 
-def _scored(split: Split, turn: Turn) -> Sequence[str]:
-    return (turn.services or ()) if split.by_frame else list(split.schema)
-
-
 def _failure(split: Split, dialogue: Dialogue, states: Sequence[State], judged: Sequence[Verdict]) -> Failure:
     remaining = zip(states, judged, strict=True)
     turns = [(t, list(_rows(split, t, *next(remaining))) if t.speaker == "user" else []) for t in dialogue.turns]
@@ -89,7 +86,7 @@ def _failure(split: Split, dialogue: Dialogue, states: Sequence[State], judged: 
 
 
 def _rows(split: Split, turn: Turn, state: State, verdict: Verdict) -> Iterator[Row]:
-    for name in _scored(split, turn):
+    for name in scored_services(turn, split.schema, by_frame=split.by_frame):
         gold, guess = (turn.state or State()).frame(name), state.frame(name)
         for slot in sorted(gold.slot_values | guess.slot_values):
             yield Row(name, slot, gold.slot_values.get(slot, ()), guess.value(slot), verdict.mistakes.get((name, slot)))

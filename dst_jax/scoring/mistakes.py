@@ -8,6 +8,7 @@ from dst_jax.dialogue import Dialogue, State
 from dst_jax.schema import Schema
 from dst_jax.scoring.frames import slot_outcomes
 from dst_jax.scoring.protocol import Protocol
+from dst_jax.scoring.scores import scored_services
 
 KINDS = ("missed", "spurious", "wrong", "inherited")
 
@@ -26,7 +27,7 @@ def verdicts(
     standing: dict[str, dict[str, tuple[str | None, tuple[str, ...]]]] = {}
     for turn, gold, state in zip(dialogue.user_turns, dialogue.states, predicted, strict=True):
         joint, mistakes = [], {}
-        for name in (turn.services or ()) if by_frame else schema:
+        for name in scored_services(turn, schema, by_frame=by_frame):
             right, guess = gold.frame(name), state.frame(name)
             outcomes = slot_outcomes(schema[name], right, guess, protocol)
             joint.append(math.prod(outcome.score for outcome in outcomes))

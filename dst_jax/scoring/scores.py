@@ -92,6 +92,11 @@ class _Tally:
                     errors[outcome.error] += 1
 
 
+def scored_services(turn: Turn, schema: Schema, *, by_frame: bool) -> Collection[str]:
+    """Every service, or with `by_frame` those that the turn names."""
+    return (turn.services or ()) if by_frame else schema
+
+
 def score(
     gold: Sequence[Dialogue],
     predicted: Sequence[Sequence[State]],
@@ -101,14 +106,14 @@ def score(
     by_frame: bool = False,
     seen: Collection[str] | None = None,
 ) -> Scores:
-    """`predicted` has a state for each user turn. Every service is scored, or with `by_frame` those a turn names."""
+    """`predicted` has a state for each user turn."""
     tally = _Tally(schema, protocol, seen)
     joint = tally.values[ALL][JOINT_GOAL]
     by_dialogue = []
     for dialogue, states in zip(gold, predicted, strict=True):
         start = len(joint)
         for turn, state in zip(dialogue.user_turns, states, strict=True):
-            tally.add_turn(turn, state, (turn.services or ()) if by_frame else schema)
+            tally.add_turn(turn, state, scored_services(turn, schema, by_frame=by_frame))
         by_dialogue.append((sum(joint[start:]), len(joint) - start))
     counts = tally.slots
     return Scores(
