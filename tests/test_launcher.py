@@ -12,7 +12,7 @@ import pytest
 
 LAUNCHER = Path(__file__).parents[1] / "launch_tpu.sh"
 GCLOUD = """
-import json, os, pathlib, shutil, subprocess, sys
+import json, os, pathlib, shutil, subprocess, sys, tempfile
 cloud, (*group, verb), rest = pathlib.Path(os.environ["CLOUD"]), sys.argv[1:5], sys.argv[5:]
 flags = dict((word.split("=", 1) + [""])[:2] for word in rest if word.startswith("--"))
 DOCUMENTED = {
@@ -34,7 +34,7 @@ elif verb in ("create", "start"):
         (cloud / f"worker{number}").mkdir(exist_ok=True)
 for worker in workers:
     if verb == "delete":
-        shutil.rmtree(worker)
+        worker.rename(tempfile.mkdtemp(dir=cloud))  # at once, as a trainer may still be writing there
     elif verb == "scp":
         shutil.copy(rest[0], worker / rest[1].split(":")[1])
     elif verb == "ssh" and subprocess.run(["bash", "-c", flags["--command"]], cwd=worker).returncode:
@@ -110,6 +110,7 @@ def test_a_tpu_is_reused_and_a_running_trainer_is_never_replaced(launch, tmp_pat
     assert launch("stop", "pod", "--zone", "z").returncode == 0
     assert [awaited(tmp_path / f"worker{worker}/dst-jax/status") for worker in "01"] == ["143\n"] * 2
     assert launch("start", *START, "--", "x").returncode == 0
+    assert [awaited(tmp_path / f"worker{worker}/dst-jax/status") for worker in "01"] == ["0\n"] * 2
     assert (len(calls(tmp_path, "create")), calls(tmp_path, "delete")) == (1, [])
     launch("delete", "pod", "--zone", "z")
     assert not (tmp_path / "worker0").exists()
