@@ -19,6 +19,7 @@ from dst_jax.networks.layers import (
     run_layers,
     same_segment,
 )
+from dst_jax.networks.products import product
 
 START, END = 0, 1  # token ids in both families; START is also padding
 
@@ -146,7 +147,7 @@ class EncoderDecoder(nnx.Module):
         return self.project(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1).astype(jnp.float32)
 
     def _tied(self, x: Array) -> Array:
-        return jnp.einsum("tw,vw->tv", x, self.embedding[...].astype(x.dtype))
+        return product(x, self.embedding[...].astype(x.dtype).T)
 
 
 def _positions(segments: Int[Array, "batch length"]) -> Int[Array, "batch length"]:

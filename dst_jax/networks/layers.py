@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from msgspec import Struct
 
 from dst_jax.errors import UserError
+from dst_jax.networks.products import product
 
 MASKED = -1e9
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -82,7 +83,7 @@ class Dense(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(outputs), axes=(output_axis,)) if bias else None
 
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
-        y = x.reshape(-1, x.shape[-1]) @ self.kernel[...].astype(x.dtype)
+        y = product(x.reshape(-1, x.shape[-1]), self.kernel[...].astype(x.dtype))
         if self.bias is not None:
             y += self.bias[...].astype(x.dtype)
         return y.reshape(*x.shape[:-1], -1)
@@ -132,9 +133,9 @@ class Attention(nnx.Module):
         mode: Mode,
     ) -> Float[Array, "batch query width"]:
         queries = self._split(self.query(x) * self.scale)
-        logits = jnp.einsum("bhqd,bhkd->bhqk", queries, memory.keys).astype(jnp.float32)
+        logits = product(queries, memory.keys.mT).astype(jnp.float32)
         weights = mode.drop(jax.nn.softmax(logits + bias).astype(x.dtype), 0)
-        mixed = jnp.einsum("bhqk,bhkd->bhqd", weights, memory.values)
+        mixed = product(weights, memory.values)
         return mode.drop(self.output(mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1)), 1)
 
     def _split(self, x: Float[Array, "batch length joined"]) -> Float[Array, "batch heads length head_width"]:
