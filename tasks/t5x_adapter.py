@@ -1,6 +1,7 @@
 """Runs our networks and losses under t5x's own train.py and eval.py. t5x is the user's installation."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import jax
@@ -17,7 +18,7 @@ from dst_jax import hosts
 from dst_jax.errors import UserError
 from dst_jax.files import converted, path_of
 from dst_jax.model import Model
-from dst_jax.networks.decoding import decode
+from dst_jax.networks.beam_search import beam_search
 from dst_jax.networks.inference import STREAM
 from dst_jax.networks.layers import Mode
 from dst_jax.networks.pretrained import Architecture
@@ -92,9 +93,8 @@ class TrackerModel(models.BaseModel):
 
     def predict_batch_with_aux(self, params: Weights, batch: Batch, rng: Array | None = None) -> tuple[Array, Any]:
         network, inputs = self.tracker.blueprint.bind(params).backbone, _streams(batch)["inputs"]
-        encoded = network.encode(inputs["tokens"], inputs["segments"], Mode())
-        limit = batch["decoder_input_tokens"].shape[1]
-        return decode(network, encoded, inputs["segments"] > 0, self.tracker.options.beams, limit)[0], {}
+        rules = replace(self.tracker.rules, limit=batch["decoder_input_tokens"].shape[1])
+        return beam_search(network, inputs["tokens"], inputs["segments"] > 0, rules), {}
 
     def score_batch(self, params: Weights, batch: Batch, return_intermediates: bool = False) -> Array:
         """Each row's negative loss."""

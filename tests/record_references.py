@@ -27,6 +27,7 @@ PROMPTS = [
 ]
 TARGET = "Ich möchte einen Tisch für vier Personen um halb acht, am Fenster, wenn das heute Abend noch geht."
 MAX_LENGTH = 32
+SEARCH = {"max_new_tokens": MAX_LENGTH, "length_penalty": 0.0}
 COLUMNS = 16  # evenly spaced, of each position's logits or hidden state
 
 
@@ -37,10 +38,7 @@ def sample(matrix):
 
 def searched(model, inputs):
     return {
-        beams: [
-            model.generate(torch.tensor([tokens]), num_beams=beams, max_new_tokens=MAX_LENGTH)[0, 1:].tolist()
-            for tokens in inputs
-        ]
+        beams: [model.generate(torch.tensor([tokens]), num_beams=beams, **SEARCH)[0, 1:].tolist() for tokens in inputs]
         for beams in (1, 5)
     }
 

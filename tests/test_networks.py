@@ -13,9 +13,13 @@ from safetensors.numpy import save_file
 from support import MINILM, SIZES, T5_SMALL, tokenizer
 
 from dst_jax.errors import UserError
-from dst_jax.networks import decoding, pretrained
+from dst_jax.networks import pretrained
+from dst_jax.networks.beam_search import Rules, beam_search
 from dst_jax.networks.bert import Bert
+from dst_jax.networks.decoding import Generator, Request
+from dst_jax.networks.encoder_decoder import END
 from dst_jax.networks.layers import Mode
+from dst_jax.networks.products import product
 from dst_jax.networks.t5 import T5, T5Shape
 from dst_jax.networks.weights import Blueprint
 from dst_jax.trackers.seq2seq.tracker import BACKBONES
@@ -64,21 +68,56 @@ def test_pegasus_logits_alone_and_packed_behind_another_example():
 
 @pytest.mark.parametrize("beams", [1, 5])
 @pytest.mark.parametrize("name", [*T5_MODELS, PEGASUS], ids=lambda name: Path(name).name)
-def test_search(name, beams, monkeypatch):
-    monkeypatch.setattr(decoding, "BATCH_SIZE", 4)
+def test_search(name, beams):
     (blueprint, weights), reference = load(name), REFERENCES["models"][name]
-    generate = decoding.Generator(blueprint.bind, beams, REFERENCES["max_length"])
-    assert generate(weights, reference["inputs"], [0] * 4) == reference["outputs"][str(beams)]
+    generate = Generator(blueprint.bind, Rules(beams, REFERENCES["max_length"]))
+    assert generate(weights, list(map(Request, reference["inputs"]))) == reference["outputs"][str(beams)]
 
 
-def test_an_output_longer_than_expected_is_decoded_again(monkeypatch):
-    monkeypatch.setattr(decoding, "HEADROOM", 8)
-    (blueprint, weights), reference = load(T5_SMALL), REFERENCES["models"][T5_SMALL]
-    wanted = reference["outputs"]["5"][:1]
-    assert len(wanted[0]) > 8
-    assert (
-        decoding.Generator(blueprint.bind, 5, REFERENCES["max_length"])(weights, reference["inputs"][:1], [0]) == wanted
-    )
+@pytest.mark.parametrize("beams", [1, 5])
+def test_plain_beam_search(beams):
+    reference = REFERENCES["models"][PEGASUS]
+    assert plain_search(Rules(beams, REFERENCES["max_length"]), reference["inputs"]) == reference["outputs"][str(beams)]
+
+
+def plain_search(rules, inputs):
+    blueprint, weights = load(PEGASUS)
+    padded = np.array([tokens + [0] * (40 - len(tokens)) for tokens in inputs])
+    outputs = jax.jit(lambda w: beam_search(blueprint.bind(w), padded, padded > 0, rules))(weights).tolist()
+    return [output[: output.index(END) + 1] if END in output else output for output in outputs]
+
+
+@pytest.mark.parametrize("rules", [Rules(1, 20), Rules(3, 12, label_smoothing=0.3), Rules(5, 60)], ids=str)
+def test_fast_search_returns_what_plain_search_does_whatever_the_hints(rules):
+    """The longest searches outgrow the first cache that they are given."""
+    (blueprint, weights), rng = load(PEGASUS), np.random.default_rng(0)
+    inputs = [rng.integers(2, 48, size).tolist() for size in rng.integers(1, 40, 13)]
+    wanted, generate = plain_search(rules, inputs), Generator(blueprint.bind, rules)
+    for hints in ([[]] * 13, wanted, wanted[::-1], inputs):
+        requests = [Request(tokens, [hint]) for tokens, hint in zip(inputs, hints, strict=True)]
+        assert generate(weights, requests) == wanted
+        assert generate(weights, requests[:1]) == wanted[:1]
+
+
+def test_search_follows_a_change_of_weights():
+    (blueprint, weights), requests = load(PEGASUS), [Request([5, 6, 7])]
+    other, generate = {name: -weight for name, weight in weights.items()}, Generator(blueprint.bind, Rules(1, 8))
+    before = generate(weights, requests)
+    assert before != generate(other, requests) == Generator(blueprint.bind, Rules(1, 8))(other, requests)
+
+
+def test_label_smoothing_costs_a_sure_token_nothing():
+    smoothed = jnp.log(jnp.array([0.9, *[0.001] * 100]))
+    assert Rules(1, 8, label_smoothing=0.1).choices(smoothed, 1)[0] == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("shapes", [((3, 8), (8, 5)), ((40, 4), (4, 9)), ((2, 7, 6), (2, 6, 3))], ids=str)
+def test_a_product_and_its_gradients_are_those_of_matmul(shapes):
+    operands = [np.random.default_rng(0).normal(size=shape).astype(np.float32) for shape in shapes]
+    np.testing.assert_allclose(product(*operands), np.matmul(*operands), atol=1e-5)
+    ours, theirs = (jax.grad(lambda x, f=f: jnp.sin(f(*x)).sum())(operands) for f in (product, jnp.matmul))
+    for mine, wanted in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(mine, wanted, atol=1e-4)
 
 
 def test_t5_stays_finite_in_bfloat16_and_refuses_float16():

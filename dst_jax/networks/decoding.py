@@ -1,141 +1,146 @@
-"""Compiled greedy and beam search over a key-value cache."""
+"""Answers the questions of many searches with a few compiled functions of the network."""
 
+import operator
+import re
 from collections.abc import Callable, Sequence
-from itertools import product
+from functools import partial
+from itertools import groupby, product
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array
 
-from dst_jax.networks.encoder_decoder import END, START, Cache, EncoderDecoder
-from dst_jax.networks.inference import STREAM, Features, Runner
-from dst_jax.networks.layers import MASKED, Mode
+from dst_jax.networks.beam_search import Rules
+from dst_jax.networks.drafts import Drafts
+from dst_jax.networks.encoder_decoder import END, Cache, EncoderDecoder, Feed, Source
+from dst_jax.networks.products import FEW_ROWS, on_cpu
+from dst_jax.networks.search import Question, Search
 from dst_jax.networks.weights import Weights
-from dst_jax.packing import Example
-
-BATCH_SIZE = 16
-MIN_INPUT_LENGTH, MIN_OUTPUT_LENGTH = 128, 32
-HEADROOM = 24  # tokens that an output may exceed its expected length by before it is decoded again
+from dst_jax.packing import power_of_two, round_up
 
 
-class Search(NamedTuple):
-    step: Int[Array, ""]
-    cache: Cache
-    tokens: Int[Array, "batch beams limit"]  # of the beams still running
-    log_probabilities: Float[Array, "batch beams"]
-    paths: Bool[Array, "batch beams entries"]  # each beam's cache entries, so that the cache is never reordered
-    ended_scores: Float[Array, "batch beams"]  # of the best ended hypotheses, descending
-    best: Int[Array, "batch limit"]
-    done: Bool[Array, " batch"]
+class Request(NamedTuple):
+    tokens: Sequence[int]
+    hints: Sequence[Sequence[int]] = ()  # texts that the output is likely to repeat, likeliest first
 
 
-def decode(
-    network: EncoderDecoder,
-    encoded: Float[Array, "batch source width"],
-    real: Bool[Array, "batch source"],
-    beams: int,
-    limit: int,
-) -> tuple[Int[Array, "batch limit"], Bool[Array, " batch"]]:
-    """The best output for each row, and whether its search stopped by itself within `limit` tokens.
+class Pass(NamedTuple):
+    """The shape of one call of the decoder."""
 
-    One beam is greedy search. Hypotheses are ranked by mean log-probability, and a row's search stops when
-    `beams` of them have ended and no running beam is ahead of the worst, as in Transformers' defaults.
-    """
-    batch = len(encoded)
-    rows = jnp.arange(batch)[:, None]
+    rows: int  # searches
+    width: int  # questions of each
+    entries: int  # of each one's cache
 
-    def advance(search: Search) -> Search:
-        step, length = search.step, search.step + 1
-        paths = search.paths | jax.nn.one_hot(step * beams + jnp.arange(beams), limit * beams, dtype=bool)
-        previous = jnp.where(step > 0, search.tokens[:, :, step - 1], START)
-        logits, cache = network.extend(search.cache, previous, step, paths)
-        totals = search.log_probabilities[:, :, None] + jax.nn.log_softmax(logits)
-        # Twice as many candidates as beams, since up to half of them may end here.
-        scores, flat = jax.lax.top_k(totals.reshape(batch, -1), 2 * beams)
-        parents, chosen = jnp.divmod(flat, logits.shape[-1])
-        tokens = search.tokens[rows, parents].at[:, :, step].set(chosen)
 
-        ends = ((chosen == END) | (length == limit)) & (jnp.arange(2 * beams) < beams) & ~search.done[:, None]
-        ending = jnp.where(ends, scores / length, MASKED)
-        improves = ending.max(axis=1) > search.ended_scores[:, 0]
-        best = jnp.where(improves[:, None], tokens[rows[:, 0], ending.argmax(axis=1)], search.best)
-        ended_scores, _ = jax.lax.top_k(jnp.concatenate([search.ended_scores, ending], axis=1), beams)
-
-        running, kept = jax.lax.top_k(jnp.where(chosen == END, MASKED, scores), beams)
-        done = search.done | ((running[:, 0] / length <= ended_scores[:, -1]) & (length < limit))
-        paths = paths[rows, parents[rows, kept]]
-        return Search(length, cache, tokens[rows, kept], running, paths, ended_scores, best, done)
-
-    search = Search(
-        step=jnp.int32(0),
-        cache=network.start(encoded, real, limit * beams),
-        tokens=jnp.zeros((batch, beams, limit), jnp.int32),
-        log_probabilities=jnp.full((batch, beams), MASKED, jnp.float32).at[:, 0].set(0),
-        paths=jnp.zeros((batch, beams, limit * beams), bool),
-        ended_scores=jnp.full((batch, beams), MASKED, jnp.float32),
-        best=jnp.zeros((batch, limit), jnp.int32),
-        done=~real[:, 0],
-    )
-    search = jax.lax.while_loop(lambda search: (search.step < limit) & ~search.done.all(), advance, search)
-    return search.best, search.done
+ALONE, TOGETHER = Pass(1, 16, 192), Pass(4, 8, 192)
 
 
 class Generator:
-    """Decodes any number of inputs in few compiled shapes, with a cache no longer than the outputs need."""
+    def __init__(self, network: Callable[[Weights], EncoderDecoder], rules: Rules) -> None:
+        def read(weights: Weights, tokens: Array, real: Array) -> Source:
+            return network(weights).read(tokens, real).padded(_source_length(tokens.shape[1]))
 
-    def __init__(self, network: Callable[[Weights], EncoderDecoder], beams: int, max_length: int) -> None:
-        def encode(weights: Weights, features: Features) -> Features:
-            return {"encoded": network(weights).encode(features["tokens"], features["segments"], Mode())}
+        def answer(weights: Weights, flipped: Weights, source: Source, cache: Cache, feed: Feed) -> tuple[Array, ...]:
+            decoder = network(weights | {name: kernel.T for name, kernel in flipped.items()})
+            logits, cache = decoder.extend(source, cache, feed)
+            return *rules.choices(logits, rules.beams), cache
 
-        self._max_length, self._growth = max_length, 2
-        self._encode = Runner(encode)
-        self._decode = jax.jit(
-            lambda weights, encoded, real, limit: decode(network(weights), encoded, real, beams, limit),
-            static_argnames="limit",
-        )
+        self._rules, self._read, self._answer = rules, jax.jit(read), jax.jit(answer, donate_argnames="cache")
+        self._roomy = ALONE._replace(entries=rules.beams * rules.limit + ALONE.width)  # no search outgrows it
+        self._kernels: tuple[list[Array], Weights] = [], {}
 
-    def __call__(self, weights: Weights, inputs: Sequence[Sequence[int]], expected: Sequence[int]) -> list[list[int]]:
-        """Each input's output, with its END unless it was cut. `expected` lengths affect only the time taken."""
-        examples = [Example({STREAM: {"tokens": np.array(tokens, np.int32)}}) for tokens in inputs]
-        sources = [output["encoded"] for output in self._encode(weights, examples)]
-        lengths = [self._bucket(len(tokens), MIN_INPUT_LENGTH) for tokens in inputs]
-        outputs: list[list[int]] = [[] for _ in inputs]
-        wanted = [length + HEADROOM for length in expected]
-        waiting = sorted(range(len(inputs)), key=lambda index: (lengths[index], wanted[index]))
-        while waiting:
-            size = BATCH_SIZE if len(waiting) > 2 else 1
-            chosen, waiting = waiting[:size], waiting[size:]
-            limit = self._limit(max(wanted[index] for index in chosen))
-            real = np.zeros((size, max(lengths[index] for index in chosen)), bool)
-            encoded = np.zeros((*real.shape, sources[0].shape[1]), np.float32)
-            for row, index in enumerate(chosen):
-                encoded[row, : len(inputs[index])], real[row, : len(inputs[index])] = sources[index], True
-            best, done = jax.device_get(self._decode(weights, encoded, real, limit=limit))
-            for row, index in enumerate(chosen):
-                if done[row] or limit == self._max_length:
-                    output = best[row].tolist()
-                    outputs[index] = output[: output.index(END) + 1] if END in output else output
-                else:
-                    wanted[index] = 2 * limit
-                    waiting.append(index)
-        return outputs
+    def __call__(self, weights: Weights, requests: Sequence[Request]) -> list[list[int]]:
+        """Each input's output, with its END unless it was cut."""
+
+        def length(index: int) -> int:
+            return _source_length(len(requests[index].tokens))
+
+        outputs: dict[int, list[int]] = {}
+        for _, indices in groupby(sorted(range(len(requests)), key=length), length):
+            alike = {index: requests[index] for index in indices}
+            outputs |= self._run(weights, alike, TOGETHER if len(alike) >= TOGETHER.rows else ALONE)
+            outputs |= self._run(weights, {index: alike[index] for index in alike.keys() - outputs}, self._roomy)
+        return [outputs[index] for index in range(len(requests))]
 
     def warm_up(self, weights: Weights, longest_input: int) -> None:
-        """Compiles every shape. From now on they are coarser, so that they are few."""
-        self._growth = 4
-        example = Example({STREAM: {"tokens": np.array([END], np.int32)}})
-        self._encode.warm_up(weights, example, longest_input)
-        width = self._encode(weights, [example])[0]["encoded"].shape[1]
-        lengths = {self._bucket(length + 1, MIN_INPUT_LENGTH) for length in range(longest_input)}
-        limits = {self._limit(length + 1) for length in range(self._max_length)}
-        for size, length, limit in product((1, BATCH_SIZE), lengths, limits):
-            encoded, real = np.zeros((size, length, width), np.float32), np.zeros((size, length), bool)
-            jax.block_until_ready(self._decode(weights, encoded, real, limit=limit))
+        """Compiles every shape."""
+        lengths = {_input_length(length + 1) for length in range(longest_input)}
+        sources = {_source_length(length): self._source(weights, [END] * length) for length in lengths}
+        for one, shape in product(sources.values(), (ALONE, TOGETHER, self._roomy)):
+            source = _seated(None, one, 0, shape.rows)
+            cache, feed = source.empty_cache(shape.entries), _blank(shape)
+            jax.block_until_ready(self._answer(weights, self._flipped(weights), source, cache, feed))
 
-    def _bucket(self, length: int, least: int) -> int:
-        return least if length <= least else self._bucket(length, least * self._growth)
+    def _run(self, weights: Weights, requests: dict[int, Request], shape: Pass) -> dict[int, list[int]]:
+        """The outputs of the searches that fit the shape's cache. As one ends, the next takes its row."""
+        waiting, flipped, feed = sorted(requests), self._flipped(weights), _blank(shape)
+        searches: dict[int, tuple[int, Search]] = {}
+        outputs, source, cache = {}, None, None
+        while waiting or searches:
+            for row in range(shape.rows):
+                if waiting and row not in searches:
+                    tokens, hints = requests[index := waiting.pop()]
+                    searches[row] = index, Search(self._rules, Drafts(hints), shape.entries)
+                    source = _seated(source, self._source(weights, tokens), row, shape.rows)
+                    cache = cache or source.empty_cache(shape.entries)
+            questions = {row: search.ask(shape.width) for row, (_, search) in searches.items()}
+            _write(feed, questions)
+            scores, choices, cache = self._answer(weights, flipped, source, cache, feed)
+            scores, choices = np.asarray(scores).tolist(), np.asarray(choices).tolist()
+            for row, (index, search) in list(searches.items()):
+                answers = [list(zip(*pair, strict=True)) for pair in zip(scores[row], choices[row], strict=True)]
+                search.tell(questions[row], answers)
+                if search.output is not None:
+                    outputs[index] = search.output
+                if index in outputs or not questions[row]:
+                    del searches[row]
+        return outputs
 
-    def _limit(self, length: int) -> int:
-        return min(self._bucket(length, MIN_OUTPUT_LENGTH), self._max_length)
+    def _source(self, weights: Weights, tokens: Sequence[int]) -> Source:
+        padded = np.zeros((1, _input_length(len(tokens))), np.int32)
+        padded[0, : len(tokens)] = tokens
+        return self._read(weights, padded, np.arange(padded.size)[None] < len(tokens))
+
+    def _flipped(self, weights: Weights) -> Weights:
+        """Transposed copies of the decoder's kernels, for `products.product`. Those of the last weights are kept."""
+        names = [name for name in weights if on_cpu() and re.search(r"\b(decoder\..*|backbone\.output\.)kernel$", name)]
+        kernels, (originals, flipped) = [weights[name] for name in names], self._kernels
+        if len(kernels) != len(originals) or any(map(operator.is_not, kernels, originals)):
+            flipped = {name: jnp.transpose(weights[name]) for name in names}
+            self._kernels = kernels, flipped
+        return flipped
+
+
+def _input_length(tokens: int) -> int:
+    return round_up(max(tokens, 2 * FEW_ROWS), max(32, power_of_two(tokens) // 8))
+
+
+def _source_length(tokens: int) -> int:
+    return max(128, power_of_two(tokens))
+
+
+def _seated(source: Source | None, one: Source, row: int, rows: int) -> Source:
+    if rows == 1:
+        return one
+    return _with_row(source or jax.tree.map(lambda array: array.repeat(rows, axis=0), one), one, row)
+
+
+@partial(jax.jit, donate_argnames="source")
+def _with_row(source: Source, one: Source, row: int) -> Source:
+    return jax.tree.map(lambda rows, new: jax.lax.dynamic_update_index_in_dim(rows, new, row, 0), source, one)
+
+
+def _blank(shape: Pass) -> Feed:
+    tokens, entries = np.zeros((2, shape.rows, shape.width), np.int32)
+    return Feed(tokens, entries, np.zeros((shape.rows, shape.entries), np.int32), np.zeros(shape, bool))
+
+
+def _write(feed: Feed, questions: dict[int, list[Question]]) -> None:
+    feed.visible[:], feed.entries[:] = False, feed.positions.shape[1]  # past the cache, so that padding is not kept
+    for row, asked in questions.items():
+        for column, (prefix, path) in enumerate(asked):
+            feed.tokens[row, column], feed.entries[row, column] = prefix[-1], path[-1]
+            feed.positions[row, path[-1]] = len(path) - 1
+            feed.visible[row, column, path] = True

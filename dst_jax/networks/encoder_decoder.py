@@ -1,6 +1,7 @@
 """What T5 and Pegasus share: pre-normalised encoder and decoder stacks, and decoding over a cache."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -64,12 +65,31 @@ class DecoderLayer(nnx.Module):
         return x + self.mlp(self.mlp_norm(x), mode.fork(2))
 
 
-class Cache(NamedTuple):
-    """Keys and values for decoding. All beams of an input share one row of each."""
+Cache = list[Memory]  # each layer's keys and values of the tokens decoded so far, in any order
 
-    own: list[Memory]  # step-major: entry `step * beams + beam`
-    source: list[Memory]
-    source_bias: Float[Array, "batch 1 1 source"]
+
+class Source(NamedTuple):
+    """Encoded inputs, one a row, as each decoder layer reads them. All beams of an input share its row."""
+
+    memories: list[Memory]
+    real: Bool[Array, "batch source"]
+
+    def padded(self, length: int) -> "Source":
+        more = (0, length - self.real.shape[1])
+        memories = jax.tree.map(lambda array: jnp.pad(array, ((0, 0), (0, 0), more, (0, 0))), self.memories)
+        return Source(memories, jnp.pad(self.real, ((0, 0), more)))
+
+    def empty_cache(self, entries: int) -> Cache:
+        return jax.tree.map(lambda array: jnp.zeros((*array.shape[:2], entries, array.shape[3])), self.memories)
+
+
+class Feed(NamedTuple):
+    """Tokens to decode at once. They may lie on different paths, or follow one another on the same."""
+
+    tokens: Int[Any, "batch width"]
+    entries: Int[Any, "batch width"]  # where in the cache each goes
+    positions: Int[Any, "batch entries"]  # of each entry on its path
+    visible: Bool[Any, "batch width entries"]  # each token's path, itself included
 
 
 class EncoderDecoder(nnx.Module):
@@ -89,7 +109,7 @@ class EncoderDecoder(nnx.Module):
         raise NotImplementedError
 
     def position_bias(self, queries: Int[Array, " query"], keys: Int[Array, " key"], *, causal: bool) -> Array:
-        return jnp.zeros(())
+        return jnp.zeros((1, 1, 1, 1))
 
     def __call__(
         self,
@@ -116,28 +136,24 @@ class EncoderDecoder(nnx.Module):
         x = run_layers(self.encoder, self._inputs(inputs, _positions(segments), mode.fork(0)), mode.fork(1), bias)
         return mode.fork(2).drop(self.encoder_norm(x), 0)
 
-    def start(
-        self, encoded: Float[Array, "batch source width"], real: Bool[Array, "batch source"], entries: int
-    ) -> Cache:
-        """Takes one encoded input a row, and makes room for `entries` decoded tokens."""
-        source = [layer.cross.remember(encoded) for layer in self.decoder]
-        batch, heads, _, head_width = source[0].keys.shape
-        empty = jnp.zeros((batch, heads, entries, head_width))
-        return Cache([Memory(empty, empty)] * len(source), source, attention_bias(real[:, None, :]))
+    def read(self, inputs: Int[Array, "batch source"], real: Bool[Array, "batch source"]) -> Source:
+        encoded = self.encode(inputs, real.astype(jnp.int32), Mode())
+        return Source([layer.cross.remember(encoded) for layer in self.decoder], real)
 
-    def extend(
-        self, cache: Cache, tokens: Int[Array, "batch beams"], step: Array, visible: Bool[Array, "batch beams entries"]
-    ) -> tuple[Float[Array, "batch beams vocabulary"], Cache]:
-        """Feeds each beam its next token. `visible` marks the cache entries on the beam's own path."""
-        beams = tokens.shape[1]
-        bias = self.position_bias(step[None], jnp.arange(visible.shape[2]) // beams, causal=True)
-        bias += attention_bias(visible)
-        x, own = self._inputs(tokens, step[None, None], Mode()), []
-        for layer, past, source in zip(self.decoder, cache.own, cache.source, strict=True):
-            pairs = zip(past, layer.remember(x), strict=True)
-            own.append(Memory(*(jax.lax.dynamic_update_slice_in_dim(old, new, step * beams, 2) for old, new in pairs)))
-            x = layer.attend(x, own[-1], bias, source, cache.source_bias, Mode())
-        return self._logits(x, Mode()), cache._replace(own=own)
+    def extend(self, source: Source, cache: Cache, feed: Feed) -> tuple[Float[Array, "batch width vocabulary"], Cache]:
+        """The logits of what follows each token fed."""
+        rows = jnp.arange(len(feed.tokens))[:, None]
+        positions = feed.positions[rows, feed.entries]
+        bias = jax.vmap(partial(self.position_bias, causal=True))(positions, feed.positions)[:, 0]
+        bias, source_bias = bias + attention_bias(feed.visible), attention_bias(source.real[:, None])
+        x, extended = self._inputs(feed.tokens, positions, Mode()), []
+        for layer, past, memory in zip(self.decoder, cache, source.memories, strict=True):
+            own = jax.tree.map(
+                lambda old, new: old.at[rows, :, feed.entries].set(new.swapaxes(1, 2)), past, layer.remember(x)
+            )
+            x = layer.attend(x, own, bias, memory, source_bias, Mode())
+            extended.append(own)
+        return self._logits(x, Mode()), extended
 
     def _inputs(self, tokens: Array, positions: Array, mode: Mode) -> Array:
         return mode.drop(self.embed(tokens, positions).astype(mode.dtype), 0)

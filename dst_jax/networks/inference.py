@@ -1,17 +1,17 @@
 """Runs a network over any number of single-stream examples, packed into few compiled shapes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import numpy as np
 from jaxtyping import Array
 
 from dst_jax.networks.weights import Weights
-from dst_jax.packing import Example, Layout, arrange, fill, power_of_two
+from dst_jax.packing import Example, Layout, arrange, fill, power_of_two, round_up
 
 STREAM = "sequence"
-ROW_LENGTH = 192
-BATCH_TOKENS = 1536
+ROW_LENGTH = 256
+FULL_BATCHES = {ROW_LENGTH: 6, 2 * ROW_LENGTH: 3}  # rows of each length
 
 Features = dict[str, Array]
 Outputs = dict[str, np.ndarray]
@@ -36,28 +36,25 @@ class Runner:
 
     def warm_up(self, weights: Weights, example: Example, longest: int) -> None:
         """Compiles each shape that examples like this one, of up to `longest` positions, can be given."""
-        lengths = [ROW_LENGTH << doubling for doubling in range(power_of_two(longest / ROW_LENGTH).bit_length())]
-        shapes = {(ROW_LENGTH // 2, 1)} | {(length, rows) for length in lengths for rows in (1, _full_rows(length))}
+        singles = {(_single_length(length), 1) for length in range(1, max(longest, ROW_LENGTH) + 1)}
         stub = Example({STREAM: {name: feature[:1] for name, feature in example.streams[STREAM].items()}})
-        for length, rows in sorted(shapes):
+        for length, rows in sorted(singles | set(FULL_BATCHES.items())):
             jax.block_until_ready(self._apply(weights, fill([stub], Layout({STREAM: length}, [[0]] * rows))[0][STREAM]))
 
 
-def _full_rows(length: int) -> int:
-    return max(1, BATCH_TOKENS // length)
+def _single_length(length: int) -> int:
+    """64, 96, 128, 192, 256, 384 and so on."""
+    return max(64, round_up(length, max(1, power_of_two(length) // 4)))
 
 
-def _layouts(examples: Sequence[Example]) -> list[Layout]:
-    """Full batches, then the remaining rows one at a time. A little work, such as a live turn, gets shorter rows."""
-    total = sum(example.length(STREAM) for example in examples)
+def _layouts(examples: Sequence[Example]) -> Iterator[Layout]:
+    """Full batches, then the remaining rows one at a time, each hardly longer than what it holds."""
     by_length: dict[int, list[list[int]]] = {}
-    for layout in arrange(examples, {STREAM: ROW_LENGTH if total > ROW_LENGTH else ROW_LENGTH // 2}, batch_size=1):
+    for layout in arrange(examples, {STREAM: ROW_LENGTH}, batch_size=1):
         by_length.setdefault(layout.lengths[STREAM], []).extend(layout.rows)
-    layouts = []
     for length, rows in by_length.items():
-        while rows:
-            full = _full_rows(length)
-            size = full if len(rows) >= full else 1
-            layouts.append(Layout({STREAM: length}, rows[:size]))
-            rows = rows[size:]
-    return layouts
+        while 0 < (size := FULL_BATCHES.get(length, 0)) <= len(rows):
+            yield Layout({STREAM: length}, rows[:size])
+            del rows[:size]
+        for row in rows:
+            yield Layout({STREAM: _single_length(sum(examples[index].length(STREAM) for index in row))}, [row])

@@ -150,11 +150,16 @@ def load_architecture(source: str) -> Architecture:
 def load_weights(source: str) -> Weights:
     names = FAMILIES[read_json(_fetch(source, "config.json"), dict[str, Any])["model_type"]][1]
     weights = {}
-    for name, array in read_safetensors(_fetch(source, "model.safetensors")).items():
-        for pattern, replacement in names.items():
-            name = re.sub(pattern, replacement, name)
+    for theirs, array in read_safetensors(_fetch(source, "model.safetensors")).items():
+        name = renamed(theirs, names)
         weights[name] = np.ascontiguousarray(array.T if name.endswith("kernel") else array, np.float32)
     return weights
+
+
+def renamed(name: str, rewrites: dict[str, str]) -> str:
+    for pattern, replacement in rewrites.items():
+        name = re.sub(pattern, replacement, name)
+    return name
 
 
 def load_tokenizer(source: str) -> Tokenizer:

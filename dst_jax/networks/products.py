@@ -3,15 +3,25 @@
 import jax
 from jaxtyping import Array, Float
 
+FEW_ROWS = 32
+
 _fixed = jax.lax.optimization_barrier  # keeps XLA from folding a transposition into its neighbours
 
 
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def product(left: Float[Array, "... rows inner"], right: Float[Array, "... inner columns"]) -> Array:
-    return _cpu_product(left, right) if jax.default_backend() == "cpu" else left @ right
+    """With few rows it is fastest if `right` is the transpose of a stored array."""
+    return _cpu_product(left, right) if on_cpu() else left @ right
 
 
 @jax.custom_vjp
 def _cpu_product(left: Array, right: Array) -> Array:
+    """The kernel copies its right side on every call, which for a few rows costs more than the product."""
+    if left.ndim == 2 and len(left) <= FEW_ROWS:
+        return _fixed(right.T @ _fixed(left.T)).T
     return left @ right
 
 

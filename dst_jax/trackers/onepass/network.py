@@ -34,12 +34,12 @@ class Words(nnx.Module):
 
     def __call__(self, backbone: Bert, features: Features) -> tuple[Array, Array]:
         """The vectors, and what the names and descriptions alone make of them."""
-        saliences = jnp.exp(4 * jnp.tanh(self.salience(backbone.embedding[...])[:, 0]))
 
         def pool(bag: str) -> Array:
-            weights = jnp.where(features[bag] > 0, saliences[features[bag]], 0)
+            words = backbone.embed(features[bag])
+            weights = jnp.where(features[bag] > 0, jnp.exp(4 * jnp.tanh(self.salience(words)[..., 0])), 0)
             weights *= jax.lax.rsqrt(jnp.square(weights).sum(-1, keepdims=True) + 1e-8)  # keeps a word's variance
-            return (weights[..., None] * backbone.embed(features[bag])).sum(-2)
+            return (weights[..., None] * words).sum(-2)
 
         in_context = (features["kinds"] == Kind.CONTEXT)[..., None]
         meaning = jnp.where(

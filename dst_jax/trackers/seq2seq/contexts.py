@@ -8,7 +8,7 @@ from msgspec import Meta
 from tokenizers import Tokenizer
 
 from dst_jax.bounds import PartShare, Positive
-from dst_jax.dialogue import State, Turn
+from dst_jax.dialogue import Frame, State, Turn
 from dst_jax.errors import UserError
 from dst_jax.networks.encoder_decoder import END
 from dst_jax.schema import Schema, Service
@@ -44,6 +44,7 @@ class Contexts:
         self.format = StateFormat(alphabet, slots_only=options.slots_only)
         self._turn = lru_cache(maxsize=1 << 14)(lambda who, text: self.tokens(f"{TAGS[who]} {alphabet.write(text)}"))
         self._description = lru_cache(maxsize=1 << 8)(self._describe)
+        self.names = lru_cache(maxsize=1 << 8)(self._names)
 
     def __call__(self, history: History) -> list[Context]:
         if not self._options.describe_schema:
@@ -80,6 +81,11 @@ class Contexts:
             if len(shown) + len(window) <= room:
                 window, before = shown + window, State()
         return Context(schema, [*description, *window, END], before)
+
+    def _names(self, service: Service) -> list[int]:
+        """The tokens of a state that names every slot."""
+        frame = Frame({slot.name: () for slot in service.slots})
+        return self.tokens(self.format.write(State({service.name: frame}), Schema.of([service])))
 
     def _describe(self, service: Service) -> list[int]:
         tokens = self.tokens(self.format.describe(service))

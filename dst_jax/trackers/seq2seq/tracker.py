@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from tokenizers import Tokenizer
 
 from dst_jax.dialogue import State, Turn
-from dst_jax.networks.decoding import Generator
+from dst_jax.networks.beam_search import Rules
+from dst_jax.networks.decoding import Generator, Request
 from dst_jax.networks.encoder_decoder import END, EncoderDecoder, EncoderDecoderShape
 from dst_jax.networks.layers import Mode
 from dst_jax.networks.pegasus import Pegasus, PegasusShape
@@ -43,7 +44,8 @@ class Seq2Seq:
         self.counts: Counter[str] = Counter()
         self.reads_schema = options.describe_schema
         self._contexts = Contexts(options, tokenizer)
-        self._generate = Generator(lambda w: self.blueprint.bind(w).backbone, options.beams, options.max_target_tokens)
+        self.rules = Rules(options.beams, options.max_target_tokens, options.label_smoothing)
+        self._generate = Generator(lambda weights: self.blueprint.bind(weights).backbone, self.rules)
 
     def examples(self, history: History, labels: Sequence[State], rng: np.random.Generator) -> list[Example]:
         pairs = ((context.tokens, self.target(context, labels[0])) for context in self.read(history))
@@ -69,9 +71,8 @@ class Seq2Seq:
 
     def predict(self, weights: Weights, histories: Sequence[History]) -> list[State]:
         asked = [(history, self.read(history)) for history in histories]
-        inputs = [context.tokens for _, contexts in asked for context in contexts]
-        expected = [len(self.target(context, history.previous)) for history, contexts in asked for context in contexts]
-        outputs = iter(self._generate(weights, inputs, expected))
+        requests = [self._request(history, context) for history, contexts in asked for context in contexts]
+        outputs = iter(self._generate(weights, requests))
         return [self.state(history, contexts, [next(outputs) for _ in contexts]) for history, contexts in asked]
 
     def rereads(self, turns: Sequence[Turn]) -> int:
@@ -104,6 +105,12 @@ class Seq2Seq:
             self.counts["malformed outputs"] += bool(malformed or END not in output)
             state.update(_applied(context.unshown, written))
         return state
+
+    def _request(self, history: History, context: Context) -> Request:
+        """An output mostly repeats the last state. The rest is names from the schema and words of the newest turns."""
+        newest = self._contexts.window(history.turns[-2:], self.options.max_input_tokens)[::-1]
+        names = map(self._contexts.names, context.schema.values())
+        return Request(context.tokens, [self.target(context, history.previous), *names, *newest])
 
 
 def _since(before: State, state: State) -> State:

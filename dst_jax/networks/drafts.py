@@ -1,0 +1,46 @@
+"""Guesses how an output goes on, from where its last tokens occur in texts that it is likely to repeat."""
+
+from collections.abc import Iterator, Sequence
+
+from dst_jax.networks.encoder_decoder import START
+
+LONGEST_MATCH = 6
+
+Tokens = tuple[int, ...]
+
+
+class Drafts:
+    def __init__(self, texts: Sequence[Sequence[int]]) -> None:
+        """Of texts that match equally well, the first is followed."""
+        self._texts = [_string((START, *text)) for text in texts]
+        self._seen: dict[str, int] = {}
+
+    def learn(self, tokens: Tokens) -> None:
+        """Notes the network's own choice, since a rival beam will probably make it too."""
+        text = _string(tokens[-LONGEST_MATCH - 1 :])
+        for length in range(3, LONGEST_MATCH + 1):
+            self._seen[text[-length - 1 : -1]] = tokens[-1]
+
+    def after(self, prefix: Tokens) -> Iterator[int]:
+        text = _string(prefix)
+        while (token := self._next(text)) is not None:
+            yield token
+            text += chr(token)
+
+    def _next(self, text: str) -> int | None:
+        for length in range(min(LONGEST_MATCH, len(text)), 0, -1):
+            ending = text[-length:]
+            if ending in self._seen and ending + chr(self._seen[ending]) not in text:
+                return self._seen[ending]
+            for source in self._texts:
+                at = source.find(ending)
+                while 0 <= at < len(source) - length:
+                    if source[at + length : at + length + LONGEST_MATCH] not in text:
+                        return ord(source[at + length])
+                    at = source.find(ending, at + 1)
+        return None
+
+
+def _string(tokens: Sequence[int]) -> str:
+    """A character for each token, so that Python's string search does the matching."""
+    return "".join(map(chr, tokens))

@@ -1,0 +1,89 @@
+"""Beam search in best-first order (Meister et al., 2020), which scores only the prefixes that could still win.
+
+The decoder is asked about each such prefix together with a guess at how it goes on. Guesses change only the time taken.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from dst_jax.networks.beam_search import Rules
+from dst_jax.networks.drafts import Drafts, Tokens
+from dst_jax.networks.encoder_decoder import END, START
+
+RIVAL = 0.7  # a prefix whose cost is within this of the least will probably be needed too
+
+Choices = Sequence[tuple[float, int]]  # the likeliest next tokens, each after its score
+
+
+class Question(NamedTuple):
+    prefix: Tokens
+    path: tuple[int, ...]  # the cache entry of each of its tokens
+
+
+class Search:
+    def __init__(self, rules: Rules, drafts: Drafts, entries: int) -> None:
+        self.output: list[int] | None = None
+        self._rules, self._drafts = rules, drafts
+        self._queue: list[tuple[float, Tokens]] = [(0.0, (START,))]  # by cost, which only grows along a path
+        self._beams: Counter[int] = Counter()  # prefixes of each length that have been extended
+        self._paths: dict[Tokens, tuple[int, ...]] = {(): ()}
+        self._unused: dict[Tokens, Choices] = {}  # answers about prefixes that have not been extended
+        self._free = list(range(entries))
+
+    def ask(self, count: int) -> list[Question]:
+        """Up to `count` prefixes, each after its own. There are none if the cache has no room for so many."""
+        if len(self._free) < count:
+            self._free += [self._paths.pop(prefix)[-1] for prefix in self._unused]
+            self._unused.clear()
+        if len(self._free) < count:
+            return []
+        questions: list[Question] = []
+        leaders = self._leaders()[:count]
+        for number, leader in enumerate(leaders):
+            for prefix in islice(self._guessed(leader), (count - len(questions)) // (len(leaders) - number)):
+                self._paths[prefix] = (*self._paths[prefix[:-1]], self._free.pop())
+                questions.append(Question(prefix, self._paths[prefix]))
+        return questions
+
+    def tell(self, questions: Sequence[Question], answers: Sequence[Choices]) -> None:
+        """Goes on until the output is known, or an answer is lacking."""
+        self._unused.update(zip((question.prefix for question in questions), answers, strict=False))
+        while self.output is None:
+            cost, prefix = self._queue[0]
+            if self._beams[len(prefix)] == self._rules.beams:
+                heapq.heappop(self._queue)
+            elif self._ended(prefix):
+                self.output = list(prefix[1:])
+            elif prefix in self._unused:
+                heapq.heappop(self._queue)
+                self._beams[len(prefix)] += 1
+                choices = self._unused.pop(prefix)
+                self._drafts.learn((*prefix, choices[0][1]))
+                for score, token in choices:
+                    heapq.heappush(self._queue, (cost - score, (*prefix, token)))
+            else:
+                return
+
+    def _ended(self, prefix: Tokens) -> bool:
+        return prefix[-1] == END or len(prefix) > self._rules.limit
+
+    def _leaders(self) -> list[Tokens]:
+        (least, first), *rivals = self._queue[0], *heapq.nsmallest(self._rules.beams - 1, self._queue[1:])
+        return [first] + [
+            prefix
+            for cost, prefix in rivals
+            if cost < least + RIVAL
+            and self._beams[len(prefix)] < self._rules.beams
+            and not (prefix in self._paths or self._ended(prefix))
+        ]
+
+    def _guessed(self, prefix: Tokens) -> Iterator[Tokens]:
+        yield prefix
+        for token in self._drafts.after(prefix):
+            prefix = (*prefix, token)
+            if self._ended(prefix):
+                return
+            yield prefix
