@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO := runs/demo
+PEERS ?= .venv-peers
+OUT ?= ratios.json
 
 export JAX_PLATFORMS ?= cpu
 export NO_GCE_CHECK := true
 export TPU_SKIP_MDS_QUERY := 1
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint bench
 
 install: .venv/installed
 
@@ -29,3 +31,11 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+$(PEERS)/installed: benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+bench: install $(PEERS)/installed
+	$(BIN)/python benchmarks/ratios.py --peers $(PEERS)/bin/python --out $(OUT) $(if $(MODEL),--model $(MODEL))

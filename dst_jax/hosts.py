@@ -1,5 +1,6 @@
 """Running as one of several processes. With only one, everything here is a plain call."""
 
+import os
 import pickle
 import signal
 import threading
@@ -13,12 +14,14 @@ from jax.experimental import multihost_utils
 
 from dst_jax.errors import UserError
 from dst_jax.packing import power_of_two
+from dst_jax.progress import say
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 
 
-def join(coordinator: str | None, count: int | None, index: int | None) -> None:
+@contextmanager
+def joined(coordinator: str | None, count: int | None, index: int | None) -> Iterator[None]:
     """With no arguments, JAX finds them from the TPU pod or the cluster's scheduler."""
     if coordinator is None:
         jax.distributed.initialize()
@@ -26,6 +29,14 @@ def join(coordinator: str | None, count: int | None, index: int | None) -> None:
         jax.distributed.initialize(
             coordinator, count, index, cluster_detection_method="deactivate", coordinator_bind_address=coordinator
         )
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        say(
+            f"Error: this host cannot go on, most likely because another task died: {error}\n"
+            "The checkpoints are intact. Run the same command on every host to resume."
+        )
+        os._exit(1)  # an orderly exit would wait minutes for the lost host
 
 
 def is_first() -> bool:

@@ -70,6 +70,23 @@ def test_sigterm_saves_and_one_host_resumes(cli, tmp_path, count):
     assert losses(tmp_path)[:-1] == before
 
 
+@pytest.mark.parametrize("dying", [0, 1])
+def test_when_one_host_dies_the_other_says_so_and_the_run_resumes(cli, tmp_path, dying):
+    """When the first host dies, JAX may end the other before we do, with a message of its own."""
+    cli("train", *RECIPE, "--out", tmp_path)
+    saved = losses(tmp_path)
+    processes = start(tmp_path, 2, "--gin.TRAIN_STEPS=100000", "--gin.CHECKPOINT_PERIOD=0", "--gin.FSDP=2")
+    while processes[0].poll() is None and '"step": 9,' not in (tmp_path / "metrics.jsonl").read_text():
+        time.sleep(0.05)
+    processes[dying].kill()
+    output, status = finish(processes)[1 - dying]
+    assert status in (1, -signal.SIGABRT)
+    assert "another task died" in output
+    assert "Traceback" not in output
+    cli("train", *RECIPE, "--out", tmp_path, "--gin.TRAIN_STEPS=7")
+    assert losses(tmp_path)[:-1] == saved
+
+
 def test_each_of_eight_hosts_builds_only_about_its_share(monkeypatch):
     built = Counter()
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from dst_jax.networks.beam_search import Rules
 from dst_jax.networks.drafts import Drafts
 from dst_jax.networks.encoder_decoder import END, START
-from dst_jax.networks.search import Search
+from dst_jax.networks.search import Choices, Search
 
 
 def searched(choices, rules, hints, width):
@@ -16,7 +16,7 @@ def searched(choices, rules, hints, width):
     while search.output is None:
         questions = search.ask(width)
         assert 0 < len(questions) == len({question.path[-1] for question in questions}) <= width
-        search.tell(questions, [choices(question.prefix)[: rules.beams] for question in questions])
+        search.tell(questions, [Choices(*zip(*choices(each.prefix)[: rules.beams], strict=True)) for each in questions])
         passes += 1
     return search.output, passes
 

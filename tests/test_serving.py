@@ -132,7 +132,10 @@ def test_turns_are_batched_a_bad_one_spoils_no_other_and_overload_gets_503(monke
 def test_the_openapi_page_is_whole(address):
     text = urlopen(f"{address}/openapi.json").read().decode()
     assert set(re.findall(r"#/components/schemas/(\w+)", text)) == json.loads(text)["components"]["schemas"].keys()
-    assert urlopen(f"{address}/docs").status == 200
+    page = urlopen(f"{address}/docs").read().decode()
+    assert all(part in page for part in ("POST /track", "GET /health", "A table in Oslo", "corrections", "503"))
+    assert set(re.findall(r'href="#(\w+)"', page)) <= set(re.findall(r'id="(\w+)"', page))
+    assert "//" not in page
 
 
 def test_the_playground_tracks_and_shows_markup_as_text(address, page):

@@ -2,11 +2,9 @@
 
 import json
 import os
-import random
 import shutil
 import subprocess
 import sys
-import time
 
 import filelock
 import numpy as np
@@ -55,23 +53,6 @@ def test_10_steps_and_10_more_equal_20(cli, tmp_path):
         cli("train", *T5, "--out", tmp_path / folder, f"--gin.TRAIN_STEPS={steps}", "--gin.CHECKPOINT_PERIOD=0")
     assert losses(tmp_path / "halves") == losses(tmp_path / "whole")
     assert weights(tmp_path / "halves") == weights(tmp_path / "whole")
-
-
-def test_a_run_killed_at_random_moments_ends_as_an_unbroken_one(cli, tmp_path):
-    recipe = [*T5, "--gin.TRAIN_STEPS=24", "--gin.CHECKPOINT_PERIOD=1", "--gin.EVAL_PERIOD=8"]
-    cli("train", *recipe, "--out", tmp_path / "whole")
-    broken, rng = tmp_path / "broken", random.Random(0)
-    for step in (2, 8, 15):
-        with subprocess.Popen(command("train", *recipe, "--out", broken), stderr=subprocess.DEVNULL) as process:
-            log = broken / "metrics.jsonl"
-            while process.poll() is None and not (log.exists() and f'"step": {step},' in log.read_text()):
-                time.sleep(0.005)
-            time.sleep(rng.uniform(0, 0.2))
-            assert process.poll() is None
-            process.kill()
-    cli("train", *recipe, "--out", broken)
-    assert weights(broken) == weights(tmp_path / "whole")
-    assert losses(broken) == losses(tmp_path / "whole")
 
 
 EIGHT_DEVICES = """

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -74,14 +75,13 @@ def train(
     if len({coordinator is None, hosts is None, host_index is None}) > 1 or (host_index or 0) >= (hosts or 1):
         raise UserError("Give --coordinator, --hosts and a --host-index below it together, or none of them.")
     runtime.configure()
-    from dst_jax.hosts import join
+    from dst_jax.hosts import joined
 
-    if distributed or coordinator:
-        join(coordinator, hosts, host_index)
-    from dst_jax.configuration import configure
+    with joined(coordinator, hosts, host_index) if distributed or coordinator else nullcontext():
+        from dst_jax.configuration import configure
 
-    experiment, config = configure(files, overrides)
-    experiment.run(out, config)
+        experiment, config = configure(files, overrides)
+        experiment.run(out, config)
     print(f"The model is in {out / 'model'}.", file=sys.stderr)
 
 

@@ -4,8 +4,8 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import groupby, product
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from dst_jax.networks.beam_search import Rules
 from dst_jax.networks.drafts import Drafts
 from dst_jax.networks.encoder_decoder import END, Cache, EncoderDecoder, Feed, Source
 from dst_jax.networks.products import FEW_ROWS, on_cpu
-from dst_jax.networks.search import Question, Search
+from dst_jax.networks.search import Choices, Question, Search
 from dst_jax.networks.weights import Weights
 from dst_jax.packing import power_of_two, round_up
 
@@ -31,10 +31,9 @@ class Pass(NamedTuple):
 
     rows: int  # searches
     width: int  # questions of each
-    entries: int  # of each one's cache
 
 
-ALONE, TOGETHER = Pass(1, 16, 192), Pass(4, 8, 192)
+ALONE, TOGETHER = Pass(1, 16), Pass(4, 8)
 
 
 class Generator:
@@ -48,7 +47,7 @@ class Generator:
             return *rules.choices(logits, rules.beams), cache
 
         self._rules, self._read, self._answer = rules, jax.jit(read), jax.jit(answer, donate_argnames="cache")
-        self._roomy = ALONE._replace(entries=rules.beams * rules.limit + ALONE.width)  # no search outgrows it
+        self._most_entries = rules.beams * rules.limit + ALONE.width  # no search outgrows a cache of so many
         self._kernels: tuple[list[Array], Weights] = [], {}
 
     def __call__(self, weights: Weights, requests: Sequence[Request]) -> list[list[int]]:
@@ -58,40 +57,47 @@ class Generator:
             return _source_length(len(requests[index].tokens))
 
         outputs: dict[int, list[int]] = {}
-        for _, indices in groupby(sorted(range(len(requests)), key=length), length):
+        for source_length, indices in groupby(sorted(range(len(requests)), key=length), length):
             alike = {index: requests[index] for index in indices}
-            outputs |= self._run(weights, alike, TOGETHER if len(alike) >= TOGETHER.rows else ALONE)
-            outputs |= self._run(weights, {index: alike[index] for index in alike.keys() - outputs}, self._roomy)
+            outputs |= self._run(weights, alike, TOGETHER if len(alike) > 2 else ALONE, self._entries(source_length))
+            outputs |= self._run(weights, {i: alike[i] for i in alike.keys() - outputs}, ALONE, self._most_entries)
         return [outputs[index] for index in range(len(requests))]
 
     def warm_up(self, weights: Weights, longest_input: int) -> None:
         """Compiles every shape."""
         lengths = {_input_length(length + 1) for length in range(longest_input)}
-        sources = {_source_length(length): self._source(weights, [END] * length) for length in lengths}
-        for one, shape in product(sources.values(), (ALONE, TOGETHER, self._roomy)):
-            source = _seated(None, one, 0, shape.rows)
-            cache, feed = source.empty_cache(shape.entries), _blank(shape)
-            jax.block_until_ready(self._answer(weights, self._flipped(weights), source, cache, feed))
+        for length, one in {_source_length(n): self._source(weights, [END] * n) for n in lengths}.items():
+            usual = self._entries(length)
+            for shape, entries in ((ALONE, usual), (TOGETHER, usual), (ALONE, self._most_entries)):
+                source = _seated(None, one, 0, shape.rows)
+                feed = _feed({}, shape, entries)
+                *_, cache = self._answer(weights, self._flipped(weights), source, source.empty_cache(entries), feed)
+                jax.block_until_ready(_only_row((source, cache), 0) if shape == TOGETHER else cache)
 
-    def _run(self, weights: Weights, requests: dict[int, Request], shape: Pass) -> dict[int, list[int]]:
-        """The outputs of the searches that fit the shape's cache. As one ends, the next takes its row."""
-        waiting, flipped, feed = sorted(requests), self._flipped(weights), _blank(shape)
+    def _entries(self, source_length: int) -> int:
+        """Enough for nearly every search, as outputs grow with inputs."""
+        return min(max(source_length, 160) * (self._rules.beams + 3) // 8 + 32, self._most_entries)
+
+    def _run(self, weights: Weights, requests: dict[int, Request], shape: Pass, entries: int) -> dict[int, list[int]]:
+        """The outputs of the searches that `entries` are enough for. As one ends, the next takes its row."""
+        waiting, flipped = sorted(requests), self._flipped(weights)
         searches: dict[int, tuple[int, Search]] = {}
         outputs, source, cache = {}, None, None
         while waiting or searches:
             for row in range(shape.rows):
                 if waiting and row not in searches:
                     tokens, hints = requests[index := waiting.pop()]
-                    searches[row] = index, Search(self._rules, Drafts(hints), shape.entries)
+                    searches[row] = index, Search(self._rules, Drafts(hints), entries)
                     source = _seated(source, self._source(weights, tokens), row, shape.rows)
-                    cache = cache or source.empty_cache(shape.entries)
+                    cache = cache or source.empty_cache(entries)
+            if len(searches) == 1 < shape.rows:
+                row, last = searches.popitem()
+                (source, cache), searches, shape = _only_row((source, cache), row), {0: last}, ALONE
             questions = {row: search.ask(shape.width) for row, (_, search) in searches.items()}
-            _write(feed, questions)
-            scores, choices, cache = self._answer(weights, flipped, source, cache, feed)
-            scores, choices = np.asarray(scores).tolist(), np.asarray(choices).tolist()
+            *answers, cache = self._answer(weights, flipped, source, cache, _feed(questions, shape, entries))
+            scores, choices = (np.asarray(array).tolist() for array in answers)
             for row, (index, search) in list(searches.items()):
-                answers = [list(zip(*pair, strict=True)) for pair in zip(scores[row], choices[row], strict=True)]
-                search.tell(questions[row], answers)
+                search.tell(questions[row], list(map(Choices, scores[row], choices[row])))
                 if search.output is not None:
                     outputs[index] = search.output
                 if index in outputs or not questions[row]:
@@ -132,15 +138,17 @@ def _with_row(source: Source, one: Source, row: int) -> Source:
     return jax.tree.map(lambda rows, new: jax.lax.dynamic_update_index_in_dim(rows, new, row, 0), source, one)
 
 
-def _blank(shape: Pass) -> Feed:
-    tokens, entries = np.zeros((2, shape.rows, shape.width), np.int32)
-    return Feed(tokens, entries, np.zeros((shape.rows, shape.entries), np.int32), np.zeros(shape, bool))
+@jax.jit
+def _only_row(arrays: Any, row: int) -> Any:
+    return jax.tree.map(lambda rows: rows[row][None], arrays)
 
 
-def _write(feed: Feed, questions: dict[int, list[Question]]) -> None:
-    feed.visible[:], feed.entries[:] = False, feed.positions.shape[1]  # past the cache, so that padding is not kept
+def _feed(questions: dict[int, list[Question]], shape: Pass, entries: int) -> Feed:
+    """Padding is sent past the end of the cache, where it is dropped."""
+    positions, visible = np.zeros((shape.rows, entries), np.int32), np.zeros((*shape, entries), bool)
+    feed = Feed(np.zeros(shape, np.int32), np.full(shape, entries, np.int32), positions, visible)
     for row, asked in questions.items():
         for column, (prefix, path) in enumerate(asked):
-            feed.tokens[row, column], feed.entries[row, column] = prefix[-1], path[-1]
-            feed.positions[row, path[-1]] = len(path) - 1
-            feed.visible[row, column, path] = True
+            feed.tokens[row, column], feed.entries[row, column], on_path = prefix[-1], path[-1], np.array(path)
+            positions[row, on_path], visible[row, column, on_path] = np.arange(len(path)), True
+    return feed

@@ -21,7 +21,7 @@ def product(left: Float[Array, "... rows inner"], right: Float[Array, "... inner
 def _cpu_product(left: Array, right: Array) -> Array:
     """The kernel copies its right side on every call, which for a few rows costs more than the product."""
     if left.ndim == 2 and len(left) <= FEW_ROWS:
-        return _fixed(right.T @ _fixed(left.T)).T
+        return _fixed(_fixed(right.T @ _fixed(left.T)).T)
     return left @ right
 
 

@@ -15,7 +15,12 @@ from dst_jax.networks.encoder_decoder import END, START
 
 RIVAL = 0.7  # a prefix whose cost is within this of the least will probably be needed too
 
-Choices = Sequence[tuple[float, int]]  # the likeliest next tokens, each after its score
+
+class Choices(NamedTuple):
+    """What may follow a prefix, likeliest first."""
+
+    scores: Sequence[float]
+    tokens: Sequence[int]
 
 
 class Question(NamedTuple):
@@ -61,8 +66,8 @@ class Search:
                 heapq.heappop(self._queue)
                 self._beams[len(prefix)] += 1
                 choices = self._unused.pop(prefix)
-                self._drafts.learn((*prefix, choices[0][1]))
-                for score, token in choices:
+                self._drafts.learn((*prefix, choices.tokens[0]))
+                for score, token in zip(*choices, strict=True):
                     heapq.heappush(self._queue, (cost - score, (*prefix, token)))
             else:
                 return

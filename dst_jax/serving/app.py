@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import msgspec
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -27,7 +28,7 @@ PAGE_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe
 
 
 def create_app(model: Model, max_pending: int = MAX_PENDING) -> FastAPI:
-    app = FastAPI(title="dst-jax", version=version("dst-jax"), redoc_url=None)
+    app = FastAPI(title="dst-jax", version=version("dst-jax"), docs_url=None, redoc_url=None)
     batcher, threads, places = Batcher(model.predict), ThreadPoolExecutor(max_pending), asyncio.Semaphore(max_pending)
     (asked, answered), components = msgspec.json.schema_components(
         [TrackRequest, TrackAnswer], ref_template="#/components/schemas/{name}"
@@ -70,6 +71,12 @@ def create_app(model: Model, max_pending: int = MAX_PENDING) -> FastAPI:
     def playground() -> Response:
         page = Path(__file__).with_name("playground.html").read_bytes()
         return HTMLResponse(page, headers={"Content-Security-Policy": PAGE_POLICY})
+
+    @app.get("/docs", include_in_schema=False)
+    def docs() -> Response:
+        """FastAPI's own page would load scripts from another site."""
+        page = jinja2.Template(Path(__file__).with_name("api.html").read_text("utf-8"), autoescape=True)
+        return HTMLResponse(page.render(api=app.openapi()), headers={"Content-Security-Policy": PAGE_POLICY})
 
     app.openapi_schema = app.openapi() | {"components": {"schemas": components}}
     return app

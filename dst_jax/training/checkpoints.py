@@ -1,5 +1,6 @@
 """Orbax checkpoints: the arrays of a train state, and how far the run had come."""
 
+import shutil
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -7,11 +8,13 @@ import jax
 import jax.numpy as jnp
 import orbax.checkpoint as ocp
 
+from dst_jax import hosts
 from dst_jax.errors import UserError
 from dst_jax.files import is_remote
 
 Tree = TypeVar("Tree")
 KEPT = 2
+OVERHEAD = 1 << 20  # bytes of a checkpoint besides its arrays
 
 
 class Checkpoints:
@@ -27,16 +30,14 @@ class Checkpoints:
         )
 
     def save(self, step: int, arrays: Any, progress: dict[str, Any]) -> None:
+        hosts.on_first(lambda: self._check_room(sum(leaf.nbytes for leaf in jax.tree.leaves(arrays)) + OVERHEAD))
         contents = ocp.args.Composite(
             arrays=ocp.args.StandardSave(_leaves(arrays)), progress=ocp.args.JsonSave(progress)
         )
         try:
             self._manager.save(step, args=contents, force=True)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
-            raise UserError(
-                f"Could not write a checkpoint in {self._manager.directory}: {str(error)[:200]}\n"
-                "Earlier ones are intact. Free some space and run the same command again."
-            ) from None
+            raise self._unwritten(str(error)[:200]) from None
 
     def restore(self, like: Tree) -> tuple[Tree, dict[str, Any]] | None:
         """The newest checkpoint, laid out as `like` is, whatever devices wrote it.
@@ -61,6 +62,18 @@ class Checkpoints:
 
     def close(self) -> None:
         self._manager.close()
+
+    def _check_room(self, needed: int) -> None:
+        """Orbax fails noisily, and only once it has filled the disk."""
+        folder = str(self._manager.directory)
+        if not is_remote(folder) and (free := shutil.disk_usage(folder).free) < needed:
+            raise self._unwritten(f"it needs {needed / 1e6:.0f} MB, and {free / 1e6:.0f} MB are free.")
+
+    def _unwritten(self, cause: str) -> UserError:
+        return UserError(
+            f"Could not write a checkpoint in {self._manager.directory}: {cause}\n"
+            "Earlier ones are intact. Free some space and run the same command again."
+        )
 
 
 def _leaves(tree: Any) -> dict[str, Any]:

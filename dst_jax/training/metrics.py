@@ -1,13 +1,15 @@
 """A run's figures, as JSON Lines and for TensorBoard."""
 
 import json
+import time
 from pathlib import Path
 from typing import Any
 
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event
 
 from dst_jax import hosts
-from dst_jax.files import copy_into, is_remote, parse_json, scratch_folder, write_bytes
+from dst_jax.files import copy_into, is_remote, parse_json, scratch_folder, write_bytes, writing
 
 LOG, BOARD = "metrics.jsonl", "tensorboard"
 
@@ -32,23 +34,28 @@ class MetricsLog:
         if hosts.is_first() and (folder / BOARD).exists():
             for events in (folder / BOARD).iterdir():
                 events.unlink()
-        self._board = SummaryWriter(str(self._folder / BOARD))
-        for record in kept:
-            self._plot(record.pop("step"), record)
+        with writing(self._folder / BOARD):
+            (self._folder / BOARD).mkdir(exist_ok=True)
+            self._board = EventsWriter(str(self._folder / BOARD / "events"))  # with no thread to fail out of sight
+        self._plot(kept)
 
     def write(self, step: int, figures: dict[str, float]) -> None:
-        with (self._folder / LOG).open("a") as file:
-            file.write(json.dumps({"step": step, **figures}) + "\n")
-        self._plot(step, figures)
+        record = {"step": step, **figures}
+        with writing(self._folder / LOG), (self._folder / LOG).open("a") as file:
+            file.write(json.dumps(record) + "\n")
+        self._plot([record])
 
     def publish(self) -> None:
-        self._board.flush()
         if hosts.is_first() and is_remote(self._run):
             copy_into(self._run, self._folder)
 
     def close(self) -> None:
-        self._board.close()
+        with writing(self._folder / BOARD):
+            self._board.close()
 
-    def _plot(self, step: int, figures: dict[str, float]) -> None:
-        for name, value in figures.items():
-            self._board.add_scalar(name, value, step)
+    def _plot(self, records: list[dict[str, Any]]) -> None:
+        with writing(self._folder / BOARD):
+            for record in records:
+                values = [{"tag": name, "simple_value": value} for name, value in record.items() if name != "step"]
+                self._board.write_event(Event(wall_time=time.time(), step=record["step"], summary={"value": values}))
+            self._board.flush()

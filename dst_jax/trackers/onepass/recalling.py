@@ -1,12 +1,13 @@
 """Rebuilds from labels the notes that a tracker would have kept: the system's offers, and the services in focus."""
 
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import chain
 
 from msgspec.structs import replace
 
 from dst_jax.dialogue import Act, Frame, State, Turn
-from dst_jax.schema import DONTCARE
+from dst_jax.schema import DONTCARE, Service
 from dst_jax.trackers.base import History
 from dst_jax.trackers.mentions import plain
 from dst_jax.trackers.onepass.scene import with_offers
@@ -39,11 +40,15 @@ class Recollection:
         self.concerned = _concerned(history.turns[-1], before, labels[0], focus)
 
     def acts(self, turn: Turn, services: Collection[str]) -> tuple[Act, ...]:
-        """A system turn's own acts; without any, an offer of each value of the dialogue's that its text has."""
+        """A system turn's own acts; without any, an offer of each known value that its text has.
+
+        Listed values count as well as the dialogue's, or every offer would be one that the user goes on to accept.
+        """
         if turn.acts is not None:
             return turn.acts
         said = plain(turn.text)
-        found = (entry for entry in self.values if entry[0] in services and plain(entry[2]) in said)
+        known = chain(*(_listed(self._history.schema[name]) for name in services), self.values)
+        found = (entry for entry in known if entry[0] in services and plain(entry[2]) in said)
         return tuple(Act("OFFER", slot, (value,), service) for service, slot, value in found)
 
     @cached_property
@@ -52,6 +57,13 @@ class Recollection:
         frames = (entry for state in (*self._history.states, *self._labels) for entry in state.items())
         entries = ((name, slot, values[0]) for name, frame in frames for slot, values in frame.slot_values.items())
         return [entry for entry in dict.fromkeys(entries) if entry[2] != DONTCARE]
+
+
+@lru_cache(maxsize=1 << 8)
+def _listed(service: Service) -> list[tuple[str, str, str]]:
+    """Longest last, since the last offer for a slot is the one that stands."""
+    entries = ((service.name, slot.name, value) for slot in service.slots for value in slot.possible_values)
+    return sorted(entries, key=lambda entry: len(entry[2]))
 
 
 def _concerned(turn: Turn, before: State, after: State, focus: list[str]) -> list[str]:

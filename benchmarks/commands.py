@@ -1,0 +1,117 @@
+"""Times each command and pipeline on an input and on ten times as much, in CPU seconds. Pin it to one core.
+
+DST_JAX_TEST_DATA=... taskset -c 0 python benchmarks/commands.py ONEPASS_SGD_RUN
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import seqio
+
+from dst_jax import pretraining, tasks, trackers
+from dst_jax.feeding.dialogues import Data
+from dst_jax.feeding.prose import Prose
+from dst_jax.networks.pretrained import load_architecture, load_tokenizer
+from dst_jax.trackers.golomb import GolombOptions
+from dst_jax.trackers.onepass import OnePassOptions
+from dst_jax.trackers.seq2seq import Seq2SeqOptions
+from dst_jax.training.batches import Batches, Batching
+
+DATA = Path(os.environ["DST_JAX_TEST_DATA"])
+T5, BERT = "google-t5/t5-small", "sentence-transformers/all-MiniLM-L6-v2"
+FIRST_ANSWER = "import dst_jax, sys; dst_jax.load(sys.argv[1]).session().update('A table in Oslo, please')"
+
+
+def command(*arguments: Any) -> dict[str, float]:
+    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, arguments
+    return {"seconds": round(usage.ru_utime + usage.ru_stime, 2)}
+
+
+def dst_jax(*arguments: Any) -> dict[str, float]:
+    return command("-m", "dst_jax", *arguments)
+
+
+def sgd_dev(folder: Path, count: int) -> Path:
+    """A copy of SGD whose dev split has so many dialogues."""
+    for split in ("train", "dev"):
+        (folder / split).mkdir(parents=True)
+        shutil.copy(DATA / "sgd" / split / "schema.json", folder / split)
+    files = sorted((DATA / "sgd/dev").glob("dialogues_*.json"))
+    dialogues = [dialogue for file in files for dialogue in json.loads(file.read_bytes())]
+    (folder / "dev/dialogues_001.json").write_text(json.dumps(dialogues[:: len(dialogues) // count][:count]))
+    return folder
+
+
+def commands(run: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
+    yield "--help", dst_jax("--help")
+    yield "recipes", dst_jax("recipes")
+    for count in (200, 2000):
+        corpus = sgd_dev(scratch / str(count), count)
+        gold = ["--data", corpus, "--predictions", corpus / "dev"]
+        yield f"data, {count} dialogues", dst_jax("data", corpus)
+        yield f"score, {count} dialogues", dst_jax("score", *gold)
+        yield f"report, {count} dialogues", dst_jax("report", run, *gold, "--out", scratch / "report.html")
+    yield "load to first answer, from Python", command("-c", FIRST_ANSWER, run)
+    (scratch / "turn.jsonl").write_text('{"turns": [{"speaker": "user", "text": "A table in Oslo, please"}]}')
+    for attempt in ("first", "again"):
+        yield f"track one turn, {attempt}", dst_jax("track", run, scratch / "turn.jsonl")
+    for count in (8, 8, 80):  # the first fills the compilation cache
+        corpus = sgd_dev(Path(tempfile.mkdtemp(dir=scratch)), count)
+        yield f"evaluate, {count} dialogues", dst_jax("evaluate", run, "--data", corpus)
+
+
+def rates(examples: Callable[[], int], first: int) -> list[int]:
+    """Examples a second, over the `first` and then over ten times as many."""
+    measured = []
+    for wanted in (first, 10 * first):
+        start, count = time.process_time(), 0
+        while count < wanted:
+            count += examples()
+        measured.append(round(count / (time.process_time() - start)))
+    return measured
+
+
+def packed(options: Any, init: str, source: Any) -> list[int]:
+    tracker = trackers.build(options, load_architecture(init), load_tokenizer(init))
+    batches = Batches(source.material(tracker).feed, tracker.streams, Batching(2, 512), seed=0)
+
+    def block() -> int:
+        """Takes one block's batches, and has the next built."""
+        number, count = batches.position()[0], 0
+        while batches.position()[0] == number:
+            count += next(batches)[tracker.streams[0]]["segments"].max(axis=1).sum()
+        return count
+
+    return rates(block, 300)
+
+
+def pipelines() -> Iterator[tuple[str, Any]]:
+    sgd, multiwoz = Data(str(DATA / "sgd")), Data(str(DATA / "multiwoz21-normalised"))
+    yield "onepass, SGD", packed(OnePassOptions(), BERT, sgd)
+    yield "golomb, SGD", packed(GolombOptions(), BERT, sgd)
+    yield "seq2seq, MultiWOZ", packed(Seq2SeqOptions(), T5, multiwoz)
+    for objective in (pretraining.SpanCorruption(), pretraining.PrefixLM(), pretraining.GapSentences()):
+        yield type(objective).__name__, packed(Seq2SeqOptions(), T5, Prose(str(DATA / "prose"), [objective]))
+    tasks.register_corpus("timed", multiwoz.corpus)
+    stream = iter(seqio.get_mixture_or_task("timed").get_dataset({"inputs": 512, "targets": 256}, shuffle=False))
+    next(stream)
+    yield "seqio, MultiWOZ", rates(lambda: len(list(islice(stream, 100))), 500)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        for name, figures in commands(Path(sys.argv[1]), Path(folder)):
+            print(name, figures, flush=True)
+    for name, figures in pipelines():
+        print(name, figures, "examples a second", flush=True)

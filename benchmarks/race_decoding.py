@@ -1,0 +1,138 @@
+"""A fine-tuned T5-small tracks MultiWOZ, live and in batches. Only our time includes tokenising and parsing."""
+
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from timing import OURS, Peer, race, timed
+
+from dst_jax.dialogue import Dialogue, State
+from dst_jax.model import Model
+from dst_jax.networks.pretrained import T5_NAMES, renamed
+from dst_jax.trackers.base import History
+from dst_jax.trackers.seq2seq import Seq2Seq
+
+T5_SMALL = "google-t5/t5-small"
+LIVE_ROUNDS, LIVE_DIALOGUES = 5, 2
+BATCH_ROUNDS, BATCH_DIALOGUES = 3, 16
+AGREEMENT = 0.97  # of turns, in float32; the rest allows for near ties that rounding decides
+
+Rows = list[list[int]]
+
+
+class Heat:
+    """Rounds of dialogues. The peers are given the inputs that our tracker builds."""
+
+    def __init__(self, model: Model, rounds: list[Sequence[Dialogue]]) -> None:
+        self.model, self.rounds, like = model, rounds, model.tracker
+        self.tracker = Seq2Seq(like.options, like.architecture, like.tokenizer)  # so that the model's caches stay cold
+        self.states: dict[int, list[list[State]]] = {}
+        self.outputs: dict[str, dict[int, Rows]] = {}
+        self.inputs = [[self._context(h).tokens for h in self._histories(number)] for number in range(len(rounds))]
+
+    def live(self, number: int) -> int:
+        self.states[number] = []
+        for dialogue in self.rounds[number]:
+            session, texts = self.model.session(), [None, *(turn.text for turn in dialogue.turns)]
+            self.states[number].append([session.update(texts[at + 1], texts[at]) for at in dialogue.user_indices])
+        return len(self.inputs[number])
+
+    def batched(self, number: int) -> int:
+        self.states[number] = self.model.track(self.rounds[number])
+        return len(self.inputs[number])
+
+    def peer(self, name: str, decode: Callable[[Rows], Rows], number: int) -> int:
+        self.outputs.setdefault(name, {})[number] = decode(self.inputs[number])
+        return len(self.inputs[number])
+
+    def agreement(self, name: str, least: float = AGREEMENT) -> float:
+        """The share of turns on which the peer's output stands for our state."""
+        same = [
+            self.tracker.state(history, [self._context(history)], [output]) == ours
+            for number, outputs in self.outputs[name].items()
+            for history, output, ours in zip(self._histories(number), outputs, chain(*self.states[number]), strict=True)
+        ]
+        if np.mean(same) < least:
+            sys.exit(f"{name} agrees with us on only {sum(same)} of {len(same)} turns, so there is no ratio to report.")
+        return round(float(np.mean(same)), 4)
+
+    def _context(self, history: History) -> Any:
+        return self.tracker.read(history)[0]
+
+    def _histories(self, number: int) -> list[History]:
+        dialogues = self.rounds[number]
+        tracked = self.states.get(number) or [[] for _ in dialogues]
+        return [
+            History.of(dialogue.unlabelled(), self.model.schema, end, states[:turn])
+            for dialogue, states in zip(dialogues, tracked, strict=True)
+            for turn, end in enumerate(dialogue.user_indices)
+        ]
+
+
+def ratios(peer: Peer, model: Model, dialogues: Sequence[Dialogue]) -> dict[str, Any]:
+    options = model.tracker.options
+    if options.label_smoothing or options.recent_turns or options.describe_schema:
+        sys.exit("The peers need a full-history model trained without label smoothing, as t5_small_multiwoz is.")
+    with tempfile.TemporaryDirectory() as folder:
+        _export(peer, model, folder)
+        search = options.beams, options.max_target_tokens
+
+        def translate(precision: str, workers: int, batch: int, inputs: Rows) -> Rows:
+            return peer.translate(folder, inputs, *search, precision, workers, batch)
+
+        live = Heat(model, _rounds(dialogues, LIVE_ROUNDS, LIVE_DIALOGUES))
+        batched = Heat(model, _rounds(dialogues[::-1], BATCH_ROUNDS, BATCH_DIALOGUES))
+        figures = _figures("turn", live, live.live, model.warm_up, {
+            "ctranslate2": partial(translate, "float32", 1, 1),
+            "ctranslate2_int8": partial(translate, "int8", 1, 1),
+            "transformers": lambda inputs: peer.generate(folder, inputs, *search),
+        })  # fmt: skip
+        workers = _fastest_workers(translate, peer.describe()["threads"], live.inputs[1] + live.inputs[2])
+        return figures | _figures("evaluate", batched, batched.batched, lambda: None, {
+            "ctranslate2": partial(translate, "float32", workers, 16),
+            "ctranslate2_int8": partial(translate, "int8", workers, 16),
+        })  # fmt: skip
+
+
+def _figures(
+    work: str, heat: Heat, ours: Callable[[int], int], prepare: Callable[[], None], peers: dict[str, Any]
+) -> dict[str, Any]:
+    contenders = {OURS: ours} | {name: partial(heat.peer, name, decode) for name, decode in peers.items()}
+    times, turns = race(contenders, len(heat.rounds) - 1, prepare), sum(map(len, heat.inputs[1:]))
+    return {
+        f"{work}_vs_{name}": times.against(
+            name, "turn", turns=turns, agreement=heat.agreement(name, 0 if name.endswith("int8") else AGREEMENT)
+        )
+        for name in peers
+    }
+
+
+def _rounds(dialogues: Sequence[Dialogue], count: int, size: int) -> list[Sequence[Dialogue]]:
+    """No dialogue is tracked twice. One alone warms up."""
+    return [dialogues[:1], *(dialogues[1 + size * number :][:size] for number in range(count))]
+
+
+def _fastest_workers(translate: Callable[..., Rows], threads: int, inputs: Rows) -> int:
+    """CTranslate2 can share one batch among its threads, or give each a batch of its own."""
+
+    def seconds(workers: int) -> float:
+        translate("float32", workers, 1, inputs[:1])
+        return timed(translate, "float32", workers, -(-len(inputs) // max(threads, 4)), inputs)[0]
+
+    return min({1, threads}, key=seconds)
+
+
+def _export(peer: Peer, model: Model, folder: str) -> None:
+    weights = {}
+    for theirs in peer.weight_names(T5_SMALL):
+        name = renamed(theirs, T5_NAMES)
+        weight = np.asarray(model.weights[f"backbone.{name}"])
+        weights[theirs] = np.ascontiguousarray(weight.T if name.endswith("kernel") else weight)
+    safetensors.numpy.save_file(weights, Path(folder, "ours"))
+    peer.convert(T5_SMALL, folder)

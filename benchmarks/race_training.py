@@ -1,0 +1,100 @@
+"""T5-small is fine-tuned on MultiWOZ: float32, AdamW with clipping, no dropout, and about 16 turns a step."""
+
+import sys
+from typing import Any
+
+import jax
+import numpy as np
+from timing import OURS, Peer, race, timed
+
+from dst_jax.feeding.dialogues import Data
+from dst_jax.networks.layers import Mode
+from dst_jax.packing import Streams
+from dst_jax.storage import starting_point
+from dst_jax.trackers.seq2seq import Seq2SeqOptions
+from dst_jax.training.batches import Batches, Batching, padding
+from dst_jax.training.optimizers import AdamW
+from dst_jax.training.steps import Devices, Learning, Stepper
+
+T5_SMALL = "google-t5/t5-small"
+ROUNDS, STEPS, TURNS = 3, 4, 16  # a round has STEPS batches, or half as many of the slow, random ones
+BATCHING = Batching(batch_size=6, row_length=512)
+POOL = 50  # batches that Transformers' group_by_length sorts together
+
+Pair = list[list[int]]
+
+
+def ratios(peer: Peer, corpus: str) -> dict[str, Any]:
+    tracker, weights = starting_point(Seq2SeqOptions(slots_only=True, label_smoothing=0), T5_SMALL)
+    batches = Batches(Data(corpus).material(tracker).feed, tracker.streams, BATCHING, seed=0)
+    blueprint = tracker.blueprint
+    stepper = Stepper(tracker.loss, blueprint.shapes, blueprint.axes, Learning(AdamW()), Devices(), steps=100, seed=0)
+    stepper.begin(weights)
+
+    pairs = [pair for _ in range(2 * POOL) for pair in _pairs(next(batches))]
+    pairs = [pairs[index] for index in np.random.default_rng(0).permutation(len(pairs))[: POOL * TURNS]]
+    random, grouped = _batched(pairs), _batched(sorted(pairs, key=lambda pair: len(pair[0])))
+    first = next(batches)
+    total, count = jax.jit(lambda w: tracker.loss(w, first, Mode()))(weights)
+    losses = [float(total / count), peer.loss(T5_SMALL, _pairs(first))]
+    if not np.isclose(*losses, rtol=1e-3):
+        sys.exit(f"The first losses differ, {losses}, so there is no ratio to report.")
+    trained: list[Pair] = []
+
+    def ours(number: int) -> int:
+        group = [next(batches) for _ in range(STEPS if number else 1)]
+        jax.block_until_ready([stepper.step(number, [batch]) for batch in group])
+        trained.extend(pair for batch in group for pair in _pairs(batch))
+        return sum(positions - unused for unused, positions in map(padding, group))
+
+    def theirs(group: list[list[Pair]]) -> int:
+        peer.train(T5_SMALL, group)
+        return _tokens([pair for batch in group for pair in batch])
+
+    def strata(number: int) -> list[list[Pair]]:
+        """From each part of the sorted pool, so that every round sees short and long turns."""
+        return [grouped[int((step + (number - 0.5) / ROUNDS) * POOL / STEPS)] for step in range(STEPS)]
+
+    contenders = {
+        OURS: ours,
+        "default": lambda number: theirs(random[number::ROUNDS][: STEPS // 2] if number else grouped[:1]),
+        "grouped": lambda number: theirs(strata(number) if number else grouped[:1]),
+    }
+    times = race(contenders, ROUNDS, lambda: None)
+    useful = _flops(tracker.architecture, trained) / _tokens(trained) / np.median(times.seconds[OURS])
+    peak = _peak()
+    more = {"first_losses": losses, "peak_gflops": round(peak / 1e9), "share_of_peak": round(useful / peak, 3)}
+    return {f"train_vs_transformers_{name}": times.against(name, "token", **more) for name in ("default", "grouped")}
+
+
+def _pairs(batch: Streams) -> list[Pair]:
+    return [
+        [stream["tokens"][row][stream["segments"][row] == segment].tolist() for stream in batch.values()]
+        for row, count in enumerate(batch["inputs"]["segments"].max(axis=1))
+        for segment in range(1, count + 1)
+    ]
+
+
+def _batched(pairs: list[Pair]) -> list[list[Pair]]:
+    return [pairs[start : start + TURNS] for start in range(0, len(pairs), TURNS)]
+
+
+def _tokens(pairs: list[Pair]) -> int:
+    return sum(len(inputs) + len(targets) for inputs, targets in pairs)
+
+
+def _flops(shape: Any, pairs: list[Pair]) -> float:
+    """Of the forward and backward products for real tokens, each attending within its own example."""
+    inputs, targets = np.array([list(map(len, pair)) for pair in pairs], float).T
+    joined = shape.heads * shape.head_width
+    square, mlp = shape.width * joined, 2 * shape.width * shape.hidden_width
+    encoder = inputs * (4 * square + mlp + 2 * joined * inputs)
+    decoder = targets * (6 * square + mlp + 2 * joined * (targets + inputs)) + inputs * 2 * square
+    return (
+        6 * (shape.layers * encoder + shape.decoder_layers * decoder + targets * shape.width * shape.vocabulary).sum()
+    )
+
+
+def _peak(size: int = 2048) -> float:
+    square = jax.numpy.ones((size, size))
+    return 2 * size**3 / min(timed(lambda: (square @ square).block_until_ready())[0] for _ in range(8))

@@ -1,0 +1,57 @@
+"""Times dst-jax beside CTranslate2 and Transformers. `make bench` runs it, and docs/speed.md has the method."""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import race_decoding
+import race_encoders
+import race_training
+from timing import Peer
+
+from dst_jax import load, runtime
+from dst_jax.corpora import open_corpus
+
+RACES = ("decoding", "training", "encoders")
+MULTIWOZ, SGD = "multiwoz21-normalised", "sgd"
+QUICK_MODEL, QUICK_STEPS = Path("runs/bench"), 300
+
+
+def quick_model(corpus: Path) -> Path:
+    """Trains it, or finds it already trained."""
+    train = ["train", "t5_small_multiwoz", "--data", corpus, "--out", QUICK_MODEL, f"--gin.TRAIN_STEPS={QUICK_STEPS}"]
+    subprocess.run([sys.executable, "-m", "dst_jax", *map(str, train), "--gin.DEV_DIALOGUES=4"], check=True)
+    return QUICK_MODEL
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", type=Path, required=True, help="the Python that has peers.txt installed")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--model", type=Path, help=f"a run of t5_small_multiwoz; by default, of {QUICK_STEPS} steps")
+    parser.add_argument("--races", nargs="+", choices=RACES, default=RACES)
+    arguments, data = parser.parse_args(), Path(os.environ.get("DST_JAX_TEST_DATA", ""))
+    if not all((data / corpus).is_dir() for corpus in (MULTIWOZ, SGD)):
+        sys.exit(f"Set DST_JAX_TEST_DATA to a folder that holds {MULTIWOZ}/ and {SGD}/.")
+    runtime.configure()
+    peer, details = Peer(arguments.peers), {}
+    if "decoding" in arguments.races:
+        model = load(arguments.model or quick_model(data / MULTIWOZ))
+        details |= race_decoding.ratios(peer, model, open_corpus(data / MULTIWOZ).split("dev").dialogues[5::10])
+    if "training" in arguments.races:
+        details |= race_training.ratios(peer, str(data / MULTIWOZ))
+    if "encoders" in arguments.races:
+        details |= race_encoders.ratios(peer, open_corpus(data / SGD).split("dev"))
+    ratios = {key: figures["ratio"]["median"] for key, figures in details.items()}
+    machine = {"platform": platform.platform(), "jax": version("jax")} | peer.describe()
+    arguments.out.write_text(json.dumps(ratios | {"details": details, "machine": machine}, indent=2) + "\n")
+    print(json.dumps(ratios, indent=2))
+
+
+if __name__ == "__main__":
+    main()
