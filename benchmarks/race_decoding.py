@@ -20,7 +20,7 @@ from dst_jax.trackers.seq2seq import Seq2Seq
 
 T5_SMALL = "google-t5/t5-small"
 LIVE_ROUNDS, LIVE_DIALOGUES = 5, 2
-BATCH_ROUNDS, BATCH_DIALOGUES = 3, 16
+BATCH_ROUNDS, BATCH_DIALOGUES = 3, 20
 AGREEMENT = 0.97  # of turns, in float32; the rest allows for near ties that rounding decides
 
 Rows = list[list[int]]

@@ -17,7 +17,7 @@ from timing import Peer
 from dst_jax import load, runtime
 from dst_jax.corpora import open_corpus
 
-RACES = ("decoding", "training", "encoders")
+RACES = ("decoding", "encoders", "training")
 MULTIWOZ, SGD = "multiwoz21-normalised", "sgd"
 QUICK_MODEL, QUICK_STEPS = Path("runs/bench"), 300
 
@@ -38,15 +38,15 @@ def main() -> None:
     arguments, data = parser.parse_args(), Path(os.environ.get("DST_JAX_TEST_DATA", ""))
     if not all((data / corpus).is_dir() for corpus in (MULTIWOZ, SGD)):
         sys.exit(f"Set DST_JAX_TEST_DATA to a folder that holds {MULTIWOZ}/ and {SGD}/.")
-    runtime.configure()
     peer, details = Peer(arguments.peers), {}
     if "decoding" in arguments.races:
         model = load(arguments.model or quick_model(data / MULTIWOZ))
         details |= race_decoding.ratios(peer, model, open_corpus(data / MULTIWOZ).split("dev").dialogues[5::10])
-    if "training" in arguments.races:
-        details |= race_training.ratios(peer, str(data / MULTIWOZ))
     if "encoders" in arguments.races:
         details |= race_encoders.ratios(peer, open_corpus(data / SGD).split("dev"))
+    if "training" in arguments.races:
+        runtime.configure()  # as `dst-jax train` does; the races above use the Python API as it comes
+        details |= race_training.ratios(peer, str(data / MULTIWOZ))
     ratios = {key: figures["ratio"]["median"] for key, figures in details.items()}
     machine = {"platform": platform.platform(), "jax": version("jax")} | peer.describe()
     arguments.out.write_text(json.dumps(ratios | {"details": details, "machine": machine}, indent=2) + "\n")

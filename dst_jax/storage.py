@@ -28,6 +28,7 @@ from dst_jax.schema import Schema
 from dst_jax.trackers.base import Options, Tracker
 
 FORMAT_VERSION = 2
+SPARE_TOKENS = 128  # an embedding may be padded to a round size
 CONFIG, WEIGHTS, TOKENIZER, SCHEMA = "config.json", "model.safetensors", "tokenizer.json", "schema.json"
 
 
@@ -91,6 +92,11 @@ def starting_point(options: Options, init: str, architecture: Shape | None = Non
     tracker = trackers.build(options, architecture or load_architecture(source), load_tokenizer(source))
     if architecture:
         return tracker, {}
+    if (known := tracker.tokenizer.get_vocab_size()) < tracker.architecture.vocabulary - SPARE_TOKENS:
+        raise UserError(
+            f"{init}: the weights are for {tracker.architecture.vocabulary} tokens, and the tokenizer has {known}. "
+            "Use the tokenizer.json that came with the weights."
+        )
     given = {f"backbone.{name}": weight for name, weight in load_weights(source).items()}
     tracker.blueprint.check(given, init, prefix="backbone.")
     return tracker, given

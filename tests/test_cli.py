@@ -6,7 +6,8 @@ import subprocess
 import sys
 
 import pytest
-from support import losses, tiny_recipe
+from huggingface_hub import hf_hub_download
+from support import MINILM, T5_SMALL, losses, tiny_recipe, tokenizer
 
 import dst_jax
 from dst_jax import recipes
@@ -128,6 +129,15 @@ def test_a_damaged_model_is_named(cli, tmp_path):
         (model / name).write_bytes(damage((model / name).read_bytes()))
         with pytest.raises(SystemExit, match=message):
             cli("evaluate", model, "--data", "sample")
+
+
+@pytest.mark.parametrize("other", ["google-bert/bert-base-cased", T5_SMALL])
+def test_another_models_tokenizer_is_refused(cli, tmp_path, other):
+    for name in ("config.json", "model.safetensors"):
+        (tmp_path / name).symlink_to(hf_hub_download(MINILM, name))
+    tokenizer(other).save(str(tmp_path / "tokenizer.json"))
+    with pytest.raises(SystemExit, match=r"Use the tokenizer\.json that came with the weights"):
+        cli("train", "onepass_small_sample", "--init", tmp_path, "--out", tmp_path / "run")
 
 
 def test_every_recipe_is_described_and_takes_the_common_overrides(cli, tmp_path, monkeypatch):

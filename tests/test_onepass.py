@@ -185,3 +185,15 @@ def test_user_side_labels_change_no_prediction(sgd_dev):
     tracked = restless_model().track(dialogues, sgd_dev.schema)
     assert restless_model().track([dialogue.unlabelled() for dialogue in dialogues], sgd_dev.schema) == tracked
     assert restless_model().track(wrong, sgd_dev.schema) == tracked
+
+
+def test_a_service_without_intents_is_shown_one_that_is_never_reported():
+    implying, schema = tiny_tracker(OnePassOptions(imply_intent=True)), Schema.of([Service("Vet", (Slot("day"),))])
+    (history,) = histories(talk("On Friday"), schema, [])
+    (sheet,) = implying.read(history)[1]
+    assert set(sheet.positions[sheet.slots["Vet", "day"]].parents) == {sheet.services["Vet"], *sheet.intents["Vet"]}
+    (example,) = implying.examples(history, [state(Vet={"day": "Friday"})], np.random.default_rng(0))
+    assert np.flatnonzero(example.streams["sequence"]["intent_weight"]).tolist() == list(sheet.intents["Vet"]) != []
+    output = blank_outputs(sheet) | {"intent": np.arange(len(sheet.positions))}
+    output["update"][:, :, 0] = Source.KEEP
+    assert decide(implying.read(history)[0], [sheet], [output], None)["Vet"].active_intent == "NONE"

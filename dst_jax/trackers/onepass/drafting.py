@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
 from dst_jax.dialogue import Act, Frame, Speaker
-from dst_jax.schema import DONTCARE, Service, Slot
+from dst_jax.schema import DONTCARE, NO_INTENT, Service, Slot
 from dst_jax.trackers.base import TurnTooLongError
 from dst_jax.trackers.mentions import ValueIndex, plain, stem
 from dst_jax.trackers.onepass.codes import Fact, Kind
@@ -127,6 +127,9 @@ class Drafter:
         frame = self._scene.memory.get(service)
         return self._everywhere | _bits((Fact.NEW, frame is None), (Fact.IN_FOCUS, frame and frame.in_focus))
 
+    def _active_intent(self, service: str) -> str:
+        return self._scene.memory[service].active_intent if service in self._scene.memory else ""
+
     def _acts_on(self, service: str, slot: str) -> list[Act]:
         return [act for act in self._scene.acts if act.slot == slot and act.service == service and act.about_slot]
 
@@ -144,18 +147,21 @@ class Drafter:
         ]
         for intent in service.intents:
             own = _bits(
-                (Fact.HELD, intent.name == scene.memory.frame(name).active_intent),
+                (Fact.HELD, intent.name == self._active_intent(name)),
                 (Fact.OFFERED, intent.name in offered),
                 (Fact.FOR_TRANSACTION, intent.is_transactional),
             )
-            words = reader.name(intent.name), reader.text(intent.description).tokens
+            words = (
+                reader.name(name if intent.name == NO_INTENT else intent.name),
+                reader.text(intent.description).tokens,
+            )
             sheet.add(Position(Kind.INTENT, facts | own, *words, parents=(at,), label=intent.name))
         sheet.intents[name] = range(at + 1, len(sheet.positions))
 
     def _add_slot(self, sheet: Sheet, service: Service, slot: Slot) -> int:
         reader, frame = self._reader, self._scene.memory.frame(service.name)
         held, offer = frame.value(slot.name), frame.offers.get(slot.name)
-        facts = self._standing(service.name) | _schema_facts(service, slot.name, frame.active_intent)
+        facts = self._standing(service.name) | _schema_facts(service, slot.name, self._active_intent(service.name))
         if held:
             facts |= _bits(
                 (Fact.HELD, True),

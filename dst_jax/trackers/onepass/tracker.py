@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import ClassVar
 
 import jax
@@ -17,6 +18,7 @@ from dst_jax.networks.inference import STREAM, Features, Runner
 from dst_jax.networks.layers import Mode
 from dst_jax.networks.weights import Blueprint, Weights
 from dst_jax.packing import Example, Streams
+from dst_jax.schema import NO_INTENT, Intent, Schema, Service
 from dst_jax.trackers.base import History
 from dst_jax.trackers.onepass import network
 from dst_jax.trackers.onepass.deciding import decide
@@ -39,7 +41,7 @@ class OnePass:
         self._run = Runner(self._outputs)
 
     def examples(self, history: History, labels: Sequence[State], rng: np.random.Generator) -> list[Example]:
-        lesson = Lesson(self.options, history, labels, rng, self.counts)
+        lesson = Lesson(self.options, self._shown(history), labels, rng, self.counts)
         return list(lesson.examples(self._reader, self.architecture.positions))
 
     def loss(self, weights: Weights, batch: Streams, mode: Mode) -> tuple[Array, Array]:
@@ -61,7 +63,7 @@ class OnePass:
         self._run.warm_up(weights, example, self.architecture.positions + 3 * MAX_ASKED)
 
     def read(self, history: History) -> tuple[Scene, list[Sheet]]:
-        scene = Scene.of(history, history.previous)
+        scene = Scene.of(self._shown(history), history.previous)
         return scene, self.sheets(scene)
 
     def sheets(self, scene: Scene) -> list[Sheet]:
@@ -70,9 +72,22 @@ class OnePass:
         questions = [(schema[name], slot) for name in names for slot in schema[name].slots]
         return list(Drafter(scene, self._reader, self.architecture.positions).sheets(questions, services))
 
+    def _shown(self, history: History) -> History:
+        """A model that has learned from SGD fills only slots that some intent takes."""
+        if not self.options.imply_intent:
+            return history
+        return replace(history, schema=Schema.of(map(_with_an_intent, history.schema.values())))
+
     def _outputs(self, weights: Weights, features: Features) -> Features:
         logits = self.blueprint.bind(weights)(features, Mode())
         outputs = {"concerned": logits.concerned, "intent": logits.intent, "requested": logits.requested}
         for head, pointed in (("update", logits.update), ("offer", logits.offer)):
             outputs[head], outputs[f"{head}_probability"] = pointed.best(MAX_RIGHT)
         return outputs
+
+
+@lru_cache(maxsize=1 << 10)
+def _with_an_intent(service: Service) -> Service:
+    """The implied intent has the name that the service's states already give as active."""
+    implied = Intent(NO_INTENT, service.description, required_slots=tuple(slot.name for slot in service.slots))
+    return service if service.intents else Service(service.name, service.slots, service.description, (implied,))
