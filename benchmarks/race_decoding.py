@@ -104,7 +104,7 @@ def _figures(
     work: str, heat: Heat, ours: Callable[[int], int], prepare: Callable[[], None], peers: dict[str, Any]
 ) -> dict[str, Any]:
     contenders = {OURS: ours} | {name: partial(heat.peer, name, decode) for name, decode in peers.items()}
-    times, turns = race(contenders, len(heat.rounds) - 1, prepare), sum(map(len, heat.inputs[1:]))
+    times, turns = race(contenders, len(heat.rounds) - 1, ours=prepare), sum(map(len, heat.inputs[1:]))
     return {
         f"{work}_vs_{name}": times.against(
             name, "turn", turns=turns, agreement=heat.agreement(name, 0 if name.endswith("int8") else AGREEMENT)

@@ -54,7 +54,7 @@ def ratios(peer: Peer, split: Split) -> dict[str, Any]:
         "onepass": live(onepass),
         "padded": lambda number: len(peer.encode(ENCODER, padded[number])),
     }
-    times = race(contenders, ROUNDS, lambda: (golomb.warm_up(), onepass.warm_up()))
+    times = race(contenders, ROUNDS, ours=golomb.warm_up, onepass=onepass.warm_up)
     more = {"turns": ROUNDS * TURNS, "largest_difference": difference}
     return {
         "golomb_vs_padded": times.against("padded", "turn", **more),

@@ -1,4 +1,4 @@
-"""T5-small is fine-tuned on MultiWOZ: float32, AdamW with clipping, no dropout, and about 16 turns a step."""
+"""T5-small is fine-tuned on MultiWOZ: float32, AdamW with clipping, no dropout."""
 
 import sys
 from typing import Any
@@ -17,8 +17,9 @@ from dst_jax.training.optimizers import AdamW
 from dst_jax.training.steps import Devices, Learning, Stepper
 
 T5_SMALL = "google-t5/t5-small"
-ROUNDS, STEPS, TURNS = 3, 4, 16  # a round has STEPS batches, or half as many of the slow, random ones
-BATCHING = Batching(batch_size=6, row_length=512)
+ROUNDS, STEPS = 3, 4  # a round has STEPS batches, or half as many of the slow, random ones
+TURNS = 16  # in a batch of theirs; ours holds about 11
+BATCHING = Batching(batch_size=4, row_length=512)
 POOL = 50  # batches that Transformers' group_by_length sorts together
 
 Pair = list[list[int]]
@@ -42,7 +43,7 @@ def ratios(peer: Peer, corpus: str) -> dict[str, Any]:
     trained: list[Pair] = []
 
     def ours(number: int) -> int:
-        group = [next(batches) for _ in range(STEPS if number else 1)]
+        group = [next(batches) for _ in range(STEPS)] if number else [batches.largest(), first, first]
         jax.block_until_ready([stepper.step(number, [batch]) for batch in group])
         trained.extend(pair for batch in group for pair in _pairs(batch))
         return sum(positions - unused for unused, positions in map(padding, group))
@@ -57,10 +58,10 @@ def ratios(peer: Peer, corpus: str) -> dict[str, Any]:
 
     contenders = {
         OURS: ours,
-        "default": lambda number: theirs(random[number::ROUNDS][: STEPS // 2] if number else grouped[:1]),
+        "default": lambda number: theirs(random[number::ROUNDS][: STEPS // 2] if number else grouped[-1:]),
         "grouped": lambda number: theirs(strata(number) if number else grouped[:1]),
     }
-    times = race(contenders, ROUNDS, lambda: None)
+    times = race(contenders, ROUNDS)
     useful = _flops(tracker.architecture, trained) / _tokens(trained) / np.median(times.seconds[OURS])
     peak = _peak()
     more = {"first_losses": losses, "peak_gflops": round(peak / 1e9), "share_of_peak": round(useful / peak, 3)}

@@ -44,10 +44,10 @@ class Race(NamedTuple):
         return {"ratio": spread(ratios), **sides, **more}
 
 
-def race(contenders: dict[str, Callable[[int], float]], rounds: int, prepare: Callable[[], object]) -> Race:
-    """A contender does a round's work and returns its amount. Round 0, after our own `prepare`, is the warm-up."""
+def race(contenders: dict[str, Callable[[int], float]], rounds: int, **prepare: Callable[[], object]) -> Race:
+    """A contender does a round's work and returns its amount. Round 0, after its `prepare`, is the warm-up."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    warm_up = dict.fromkeys(contenders, 0.0) | {OURS: timed(prepare)[0]}
+    warm_up = dict.fromkeys(contenders, 0.0) | {name: timed(step)[0] for name, step in prepare.items()}
     for number in range(rounds + 1):
         for name in list(contenders)[:: -1 if number % 2 else 1]:
             taken, amount = timed(contenders[name], number)

@@ -11,8 +11,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 def configure() -> None:
     """Turns on the persistent compilation cache, and has glibc reuse XLA's large buffers between steps."""
     if platform.libc_ver()[0] == "glibc":
-        # By default each is mapped afresh and faulted in page by page, which costs a tenth of a CPU step.
-        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1), (_M_ARENA_MAX, 1)):
+        # By default each is mapped afresh and faulted in page by page, which costs up to a quarter of a CPU step.
+        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)
     import jax
 

@@ -43,8 +43,8 @@ class Runner:
 
 
 def _single_length(length: int) -> int:
-    """64, 96, 128, 192, 256, 384 and so on."""
-    return max(64, round_up(length, max(1, power_of_two(length) // 4)))
+    """48, 64, 96, 128, 192, 256, 384 and so on."""
+    return max(48, round_up(length, max(1, power_of_two(length) // 4)))
 
 
 def _layouts(examples: Sequence[Example]) -> Iterator[Layout]:

@@ -133,9 +133,11 @@ class Attention(nnx.Module):
         mode: Mode,
     ) -> Float[Array, "batch query width"]:
         queries = self._split(self.query(x) * self.scale)
-        logits = product(queries, memory.keys.mT).astype(jnp.float32)
-        weights = mode.drop(jax.nn.softmax(logits + bias).astype(x.dtype), 0)
-        mixed = product(weights, memory.values)
+        logits = product(queries, memory.keys.mT).astype(jnp.float32) + bias
+        weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)))
+        # The softmax's division comes after the product, where the array is smaller.
+        mixed = product(mode.drop(weights.astype(x.dtype), 0), memory.values)
+        mixed = (mixed / weights.sum(-1, keepdims=True)).astype(x.dtype)
         return mode.drop(self.output(mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1)), 1)
 
     def _split(self, x: Float[Array, "batch length joined"]) -> Float[Array, "batch heads length head_width"]:

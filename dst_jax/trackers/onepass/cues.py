@@ -55,7 +55,7 @@ class Cues(nnx.Module):
         mentions = spoken & same_segment(features["stems"], features["stems"]) & (features["stems"] > 0)[:, None]
         return Cued(
             by_kind.reshape(*by_kind.shape[:2], -1) @ self.inputs[...],
-            (cues[:, :, None] * GAIN * self.attention[...][:, None, :, None, None]).sum(0),
+            jnp.einsum("cbij,ch->bhij", cues, GAIN * self.attention[...]),
             starts,
             jnp.einsum("bik,bvk->biv", beside, mentions.astype(beside.dtype)),
         )

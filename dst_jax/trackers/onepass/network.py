@@ -39,7 +39,7 @@ class Words(nnx.Module):
             words = backbone.embed(features[bag])
             weights = jnp.where(features[bag] > 0, jnp.exp(4 * jnp.tanh(self.salience(words)[..., 0])), 0)
             weights *= jax.lax.rsqrt(jnp.square(weights).sum(-1, keepdims=True) + 1e-8)  # keeps a word's variance
-            return (weights[..., None] * words).sum(-2)
+            return jnp.einsum("...n,...nw->...w", weights, words)
 
         in_context = (features["kinds"] == Kind.CONTEXT)[..., None]
         meaning = jnp.where(
