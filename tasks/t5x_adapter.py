@@ -16,6 +16,7 @@ from t5x import metrics, models, trainer
 
 from dst_jax import hosts
 from dst_jax.errors import UserError
+from dst_jax.feeding.base import as_seq2seq
 from dst_jax.files import converted, path_of
 from dst_jax.model import Model
 from dst_jax.networks.beam_search import beam_search
@@ -93,7 +94,7 @@ class TrackerModel(models.BaseModel):
 
     def predict_batch_with_aux(self, params: Weights, batch: Batch, rng: Array | None = None) -> tuple[Array, Any]:
         network, inputs = self.tracker.blueprint.bind(params).backbone, _streams(batch)["inputs"]
-        rules = replace(self.tracker.rules, limit=batch["decoder_input_tokens"].shape[1])
+        rules = replace(as_seq2seq(self.tracker, "text").rules, limit=batch["decoder_input_tokens"].shape[1])
         return beam_search(network, inputs["tokens"], inputs["segments"] > 0, rules), {}
 
     def score_batch(self, params: Weights, batch: Batch, return_intermediates: bool = False) -> Array:

@@ -1,10 +1,12 @@
 import os
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 os.environ.update(JAX_PLATFORMS="cpu", NO_GCE_CHECK="true", TPU_SKIP_MDS_QUERY="1")
 # Most tests spend their time compiling tiny networks, which these flags nearly halve.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_cpu_use_fusion_emitters=false")
+if version("jaxlib").startswith("0.10."):  # later ones abort on a flag that they have dropped
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_cpu_use_fusion_emitters=false")
 
 import pytest
 from hypothesis import settings

@@ -78,7 +78,7 @@ def test_a_run_killed_at_random_moments_ends_as_an_unbroken_one(cli, tmp_path, n
 
 @pytest.mark.parametrize(
     ("largest_file", "victim"),
-    [(500, "config.gin"), (3000, "metrics.jsonl|tensorboard"), (20_000, "model.safetensors")],
+    [(500, "config.gin"), (5000, "metrics.jsonl|tensorboard"), (20_000, "model.safetensors")],
 )
 def test_a_file_that_cannot_be_written_is_named_and_nothing_is_lost(cli, tmp_path, largest_file, victim):
     run = tmp_path / "run"

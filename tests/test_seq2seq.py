@@ -175,9 +175,9 @@ def test_the_recurrent_format_is_the_papers(turns, text):
 def test_a_recurrent_model_is_fed_its_own_states_in_batches(monkeypatch):
     recurrent, seen = tiny_tracker(Seq2SeqOptions(recent_turns=1)), []
 
-    def generate(weights, inputs, expected):
-        seen.append(list(map(recurrent.tokenizer.decode, inputs)))
-        return [recurrent.tokenizer.encode("Shop-city = Own").ids] * len(inputs)
+    def generate(weights, requests):
+        seen.append([recurrent.tokenizer.decode(request.tokens) for request in requests])
+        return [recurrent.tokenizer.encode("Shop-city = Own").ids] * len(requests)
 
     monkeypatch.setattr(recurrent, "_generate", generate)
     labelled = talk("a", "b", "c").with_states([state(Shop={"city": "Gold"})] * 2)

@@ -28,8 +28,8 @@ TEA = [
 def echoing(options):
     """A seq2seq model whose output depends on every token of its input."""
     tracker = tiny_tracker(options)
-    tracker._generate = lambda weights, inputs, expected: [
-        tracker.tokenizer.encode(f"Hotels-city = {hash(tuple(tokens))}").ids for tokens in inputs
+    tracker._generate = lambda weights, requests: [
+        tracker.tokenizer.encode(f"Hotels-city = {hash(tuple(tokens))}").ids for tokens, _ in requests
     ]
     return Model(tracker, {}, SAMPLE.split("dev").schema)
 

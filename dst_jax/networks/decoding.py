@@ -41,7 +41,7 @@ class Generator:
         def read(weights: Weights, tokens: Array, real: Array) -> Source:
             return network(weights).read(tokens, real).padded(_source_length(tokens.shape[1]))
 
-        def answer(weights: Weights, flipped: Weights, source: Source, cache: Cache, feed: Feed) -> tuple[Array, ...]:
+        def answer(weights: Weights, flipped: Weights, source: Source, cache: Cache, feed: Feed) -> tuple[Any, ...]:
             decoder = network(weights | {name: kernel.T for name, kernel in flipped.items()})
             logits, cache = decoder.extend(source, cache, feed)
             return *rules.choices(logits, rules.beams), cache
