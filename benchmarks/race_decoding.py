@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from msgspec.structs import replace
 from timing import OURS, Peer, race, timed
 
 from dst_jax.dialogue import Dialogue, State
@@ -18,9 +19,9 @@ from dst_jax.networks.pretrained import T5_NAMES, renamed
 from dst_jax.trackers.base import History
 from dst_jax.trackers.seq2seq import Seq2Seq
 
-T5_SMALL = "google-t5/t5-small"
+T5_SMALL, BEAMS = "google-t5/t5-small", 5
 LIVE_ROUNDS, LIVE_DIALOGUES = 5, 2
-BATCH_ROUNDS, BATCH_DIALOGUES = 3, 20
+BATCH_ROUNDS, BATCH_DIALOGUES = 3, 16
 AGREEMENT = 0.97  # of turns, in float32; the rest allows for near ties that rounding decides
 
 Rows = list[list[int]]
@@ -76,7 +77,8 @@ class Heat:
 
 
 def ratios(peer: Peer, model: Model, dialogues: Sequence[Dialogue]) -> dict[str, Any]:
-    options = model.tracker.options
+    options = replace(model.tracker.options, beams=BEAMS)
+    model = Model(Seq2Seq(options, model.tracker.architecture, model.tracker.tokenizer), model.weights, model.schema)
     if options.label_smoothing or options.recent_turns or options.describe_schema:
         sys.exit("The peers need a full-history model trained without label smoothing, as t5_small_multiwoz is.")
     with tempfile.TemporaryDirectory() as folder:
@@ -88,23 +90,22 @@ def ratios(peer: Peer, model: Model, dialogues: Sequence[Dialogue]) -> dict[str,
 
         live = Heat(model, _rounds(dialogues, LIVE_ROUNDS, LIVE_DIALOGUES))
         batched = Heat(model, _rounds(dialogues[::-1], BATCH_ROUNDS, BATCH_DIALOGUES))
-        figures = _figures("turn", live, live.live, model.warm_up, {
+        peers = {
             "ctranslate2": partial(translate, "float32", 1, 1),
             "ctranslate2_int8": partial(translate, "int8", 1, 1),
             "transformers": lambda inputs: peer.generate(folder, inputs, *search),
-        })  # fmt: skip
-        workers = _fastest_workers(translate, peer.describe()["threads"], live.inputs[1] + live.inputs[2])
-        return figures | _figures("evaluate", batched, batched.batched, lambda: None, {
-            "ctranslate2": partial(translate, "float32", workers, 16),
-            "ctranslate2_int8": partial(translate, "int8", workers, 16),
-        })  # fmt: skip
+        }
+        figures = _figures("turn", live, live.live, peers, ours=model.warm_up)
+        workers = _fastest_workers(translate, peer.describe()["threads"], live.inputs[1])
+        peers = {"ctranslate2": partial(translate, "float32", workers, 16)}
+        return figures | _figures("evaluate", batched, batched.batched, peers)
 
 
 def _figures(
-    work: str, heat: Heat, ours: Callable[[int], int], prepare: Callable[[], None], peers: dict[str, Any]
+    work: str, heat: Heat, track: Callable[[int], int], peers: dict[str, Any], **prepare: Callable[[], None]
 ) -> dict[str, Any]:
-    contenders = {OURS: ours} | {name: partial(heat.peer, name, decode) for name, decode in peers.items()}
-    times, turns = race(contenders, len(heat.rounds) - 1, ours=prepare), sum(map(len, heat.inputs[1:]))
+    contenders = {OURS: track} | {name: partial(heat.peer, name, decode) for name, decode in peers.items()}
+    times, turns = race(contenders, len(heat.rounds) - 1, **prepare), sum(map(len, heat.inputs[1:]))
     return {
         f"{work}_vs_{name}": times.against(
             name, "turn", turns=turns, agreement=heat.agreement(name, 0 if name.endswith("int8") else AGREEMENT)
