@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -51,17 +52,16 @@ class Generator:
         self._kernels: tuple[list[Array], Weights] = [], {}
 
     def __call__(self, weights: Weights, requests: Sequence[Request]) -> list[list[int]]:
-        """Each input's output, with its END unless it was cut."""
+        """Each input's output, with its END unless it was cut.
 
-        def length(index: int) -> int:
-            return _source_length(len(requests[index].tokens))
-
-        outputs: dict[int, list[int]] = {}
-        for source_length, indices in groupby(sorted(range(len(requests)), key=length), length):
-            alike = {index: requests[index] for index in indices}
-            outputs |= self._run(weights, alike, TOGETHER if len(alike) > 2 else ALONE, self._entries(source_length))
-            outputs |= self._run(weights, {i: alike[i] for i in alike.keys() - outputs}, ALONE, self._most_entries)
-        return [outputs[index] for index in range(len(requests))]
+        A pass is too small to keep a device busy, so several inputs are shared between two threads.
+        """
+        if len(requests) < 2:
+            return self._outputs(weights, requests)
+        self._flipped(weights)
+        with ThreadPoolExecutor(1) as helper:
+            odd, even = helper.submit(self._outputs, weights, requests[1::2]), self._outputs(weights, requests[::2])
+        return [(odd.result() if index % 2 else even)[index // 2] for index in range(len(requests))]
 
     def warm_up(self, weights: Weights, longest_input: int) -> None:
         """Compiles every shape."""
@@ -73,6 +73,17 @@ class Generator:
                 feed = _feed({}, shape, entries)
                 *_, cache = self._answer(weights, self._flipped(weights), source, source.empty_cache(entries), feed)
                 jax.block_until_ready(_only_row((source, cache), 0) if shape == TOGETHER else cache)
+
+    def _outputs(self, weights: Weights, requests: Sequence[Request]) -> list[list[int]]:
+        def length(index: int) -> int:
+            return _source_length(len(requests[index].tokens))
+
+        outputs: dict[int, list[int]] = {}
+        for source_length, indices in groupby(sorted(range(len(requests)), key=length), length):
+            alike = {index: requests[index] for index in indices}
+            outputs |= self._run(weights, alike, TOGETHER if len(alike) > 2 else ALONE, self._entries(source_length))
+            outputs |= self._run(weights, {i: alike[i] for i in alike.keys() - outputs}, ALONE, self._most_entries)
+        return [outputs[index] for index in range(len(requests))]
 
     def _entries(self, source_length: int) -> int:
         """Enough for nearly every search, as outputs grow with inputs."""
