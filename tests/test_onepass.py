@@ -13,6 +13,7 @@ from dst_jax.schema import Intent, Schema, Service, Slot
 from dst_jax.trackers.onepass import OnePassOptions, drafting
 from dst_jax.trackers.onepass.codes import Choice, Source
 from dst_jax.trackers.onepass.deciding import decide
+from dst_jax.trackers.onepass.recalling import Recollection
 from dst_jax.trackers.onepass.scene import Scene
 from dst_jax.trackers.onepass.teaching import offer_choices, right_choices
 
@@ -197,3 +198,10 @@ def test_a_service_without_intents_is_shown_one_that_is_never_reported():
     output = blank_outputs(sheet) | {"intent": np.arange(len(sheet.positions))}
     output["update"][:, :, 0] = Source.KEEP
     assert decide(implying.read(history)[0], [sheet], [output], None)["Vet"].active_intent == "NONE"
+
+
+def test_an_offer_in_plain_text_is_recalled_whether_or_not_the_user_accepts_it():
+    schema = Schema.of([Service("Food", (Slot("kind", possible_values=("european", "modern european", "thai")),))])
+    *_, history = histories(talk("Hi", "Modern European?", "No", "Fine.", "Thai"), schema, [State()] * 2)
+    for last in (state(Food={"kind": "thai"}), state(Food={"kind": "modern european"})):
+        assert Recollection(history, [last]).previous["Food"].offers["kind"].value == "modern european"

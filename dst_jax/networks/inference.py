@@ -36,7 +36,9 @@ class Runner:
 
     def warm_up(self, weights: Weights, example: Example, longest: int) -> None:
         """Compiles each shape that examples like this one, of up to `longest` positions, can be given."""
-        singles = {(_single_length(length), 1) for length in range(1, max(longest, ROW_LENGTH) + 1)}
+        singles = {
+            (_single_length(length), 1) for length in range(1, ROW_LENGTH * power_of_two(longest / ROW_LENGTH) + 1)
+        }
         stub = Example({STREAM: {name: feature[:1] for name, feature in example.streams[STREAM].items()}})
         for length, rows in sorted(singles | set(FULL_BATCHES.items())):
             jax.block_until_ready(self._apply(weights, fill([stub], Layout({STREAM: length}, [[0]] * rows))[0][STREAM]))
