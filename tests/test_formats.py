@@ -1,4 +1,4 @@
-"""Runs that earlier releases stored. Those of format 1 were written by commit 69c4809, with a tiny vocabulary."""
+"""What releases stored, with a tiny vocabulary: format 1 by commit 69c4809, and format 2 by e45d2f1."""
 
 import json
 import shutil
@@ -6,38 +6,49 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from support import STORED, records
+from support import STORED, records, written_turns
 
 import dst_jax
 from dst_jax.corpora import open_corpus
 
 TRACKERS = ["onepass", "golomb", "seq2seq"]
+DIALOGUES = open_corpus(STORED / "corpus").split("train").dialogues[:2]
 
 
-def assert_tracks_as_it_did(run, name):
-    states = dst_jax.load(run).track(open_corpus(STORED / "corpus").split("train").dialogues[:2])
-    now, then = json.loads(msgspec.json.encode(states)), json.loads((STORED / f"{name}.states.json").read_text())
-    confidences = [
-        [
-            e.pop("confidence")
-            for states in each
-            for s in states
-            for frame in s.values()
-            for e in frame["evidence"].values()
-        ]
-        for each in (now, then)
-    ]
-    assert now == then
-    assert confidences[0] == pytest.approx(confidences[1], abs=0.002)
+def assert_same(states, recorded):
+    """Confidences may differ by rounding."""
+    sides = json.loads(msgspec.json.encode(states)), recorded
+    now, then = (
+        [each.pop("confidence") for state in side for frame in state.values() for each in frame["evidence"].values()]
+        for side in sides
+    )
+    assert sides[0] == sides[1]
+    assert now == pytest.approx(then, abs=0.002)
 
 
+@pytest.fixture
+def inside(tmp_path, monkeypatch, version):
+    monkeypatch.chdir(shutil.copytree(STORED.parent, tmp_path / "copy") / f"format{version}")
+
+
+@pytest.mark.usefixtures("inside")
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", TRACKERS)
-def test_a_stored_run_tracks_as_it_did_and_resumes(cli, tmp_path, monkeypatch, name):
-    assert_tracks_as_it_did(STORED / name, name)
-    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
-    settings = ["--gin.TRAIN_STEPS=61", "--gin.Periods.log=1"]
-    cli("train", f"{name}/config.gin", "--out", name, *settings)
+def test_a_stored_run_tracks_as_it_did_and_resumes(cli, name):
+    recorded = json.loads(Path(f"{name}.states.json").read_text())
+    for now, then in zip(dst_jax.load(name).track(DIALOGUES), recorded, strict=True):
+        assert_same(now, then)
+    cli("train", f"{name}/config.gin", "--out", name, "--gin.TRAIN_STEPS=61", "--gin.Periods.log=1")
     losses = {record["step"]: record["loss"] for record in records(Path(name)) if "loss" in record}
     assert list(losses) == [30, 60, 61]
     assert losses[61] < losses[30]
     assert json.loads((Path(name) / "run.json").read_text())["format_version"] == 2
+
+
+@pytest.mark.usefixtures("inside")
+@pytest.mark.parametrize("version", [2])
+@pytest.mark.parametrize("name", TRACKERS)
+def test_a_session_saved_before_the_last_turn_ends_as_the_dialogue_did(name):
+    session, dialogue = dst_jax.load(name).restore(Path(f"{name}.session.json").read_bytes()), DIALOGUES[0]
+    state = session.extend(written_turns(dialogue)[dialogue.user_indices[-2] + 1 :])
+    assert_same([state], json.loads(Path(f"{name}.states.json").read_text())[0][-1:])
