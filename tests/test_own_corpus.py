@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import SAMPLE
 
-from dst_jax.corpora import open_corpus
+from dst_jax.corpora import jsonl, open_corpus
 from dst_jax.corpora.sample import generate
 from dst_jax.corpora.summary import summarise
 from dst_jax.dialogue import Act
@@ -23,6 +23,14 @@ def corpus(folder, text, name="dev.jsonl"):
     shutil.copyfile(generate.FOLDER / "schema.json", folder / "schema.json")
     (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     return open_corpus(folder)
+
+
+def test_a_dialogue_is_written_back_with_its_acts_and_services(tmp_path):
+    line = LINE.replace('"state"', '"services": ["Hotels"], "state"').replace('?"', '?", "acts": [{"act": "ASK"}]')
+    (read,) = corpus(tmp_path, line).split("dev").dialogues
+    (again,) = corpus(tmp_path, jsonl.encode(read)).split("dev").dialogues
+    assert again.turns == read.turns
+    assert (again.turns[0].services, again.turns[1].acts[0].act) == (("Hotels",), "ASK")
 
 
 @pytest.mark.parametrize(

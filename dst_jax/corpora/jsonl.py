@@ -203,7 +203,8 @@ def encode(dialogue: Dialogue) -> bytes:
     """One line of the format, with each slot's first value."""
     turns = []
     for turn in dialogue.turns:
-        optional = {"acts": turn.acts, "state": None if turn.state is None else turn.state.to_dict()}
+        state = None if turn.state is None else turn.state.to_dict()
+        optional = {"acts": turn.acts, "services": turn.services, "state": state}
         turns.append(
             {"speaker": turn.speaker, "text": turn.text, **{k: v for k, v in optional.items() if v is not None}}
         )
