@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from functools import cache, partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from dst_jax.networks import pretrained
 from dst_jax.networks.beam_search import Rules, beam_search
 from dst_jax.networks.bert import Bert
 from dst_jax.networks.decoding import Generator, Request
+from dst_jax.networks.drafts import Drafts
 from dst_jax.networks.encoder_decoder import END
 from dst_jax.networks.layers import Mode
 from dst_jax.networks.products import product
@@ -97,6 +99,23 @@ def test_fast_search_returns_what_plain_search_does_whatever_the_hints(rules):
         requests = [Request(tokens, [hint]) for tokens, hint in zip(inputs, hints, strict=True)]
         assert generate(weights, requests) == wanted
         assert generate(weights, requests[:1]) == wanted[:1]
+
+
+def test_an_interrupted_search_does_not_wait_for_its_other_thread(monkeypatch):
+    (blueprint, weights), interrupted, begun = load(PEGASUS), threading.Event(), []
+
+    def drafts(hints):
+        if threading.current_thread() is threading.main_thread():
+            interrupted.set()
+            raise KeyboardInterrupt
+        interrupted.wait()
+        begun.append(hints)
+        return Drafts(hints)
+
+    monkeypatch.setattr("dst_jax.networks.decoding.Drafts", drafts)
+    with pytest.raises(KeyboardInterrupt):
+        Generator(blueprint.bind, Rules(1, 8))(weights, [Request([5, 6, 7])] * 200)
+    assert len(begun) < 50
 
 
 def test_search_follows_a_change_of_weights():

@@ -2,10 +2,11 @@
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import groupby
+from itertools import groupby, takewhile
+from threading import Event
 from typing import Any, NamedTuple
 
 import jax
@@ -34,7 +35,10 @@ class Pass(NamedTuple):
     width: int  # questions of each
 
 
-ALONE, TOGETHER = Pass(1, 16), Pass(4, 8)
+# Guesses far ahead are often wasted, so the more searches there are to fill a pass, the less each guesses.
+PASSES = ALONE, *_ = Pass(1, 16), Pass(4, 8), Pass(8, 4)
+
+Outputs = Iterator[tuple[int, list[int]]]  # each with its request's index
 
 
 class Generator:
@@ -54,46 +58,49 @@ class Generator:
     def __call__(self, weights: Weights, requests: Sequence[Request]) -> list[list[int]]:
         """Each input's output, with its END unless it was cut.
 
-        A pass is too small to keep a device busy, so several inputs are shared between two threads.
+        A pass is too small to keep a device busy, so a second thread takes the longer inputs, with half the tokens.
         """
-        if len(requests) < 2:
-            return self._outputs(weights, requests)
+        ordered = sorted(enumerate(requests), key=lambda item: len(item[1].tokens))
+        totals = np.cumsum([0, *(len(request.tokens) for _, request in ordered)])
+        half = max(1, int(np.abs(2 * totals - totals[-1]).argmin()))
         self._flipped(weights)
+        over = Event()  # so that Ctrl-C stops the helper too
+        longer = takewhile(lambda _: not over.is_set(), self._outputs(weights, ordered[half:]))
         with ThreadPoolExecutor(1) as helper:
-            odd, even = helper.submit(self._outputs, weights, requests[1::2]), self._outputs(weights, requests[::2])
-        return [(odd.result() if index % 2 else even)[index // 2] for index in range(len(requests))]
+            try:
+                helped = helper.submit(lambda: dict(longer))
+                outputs = dict(self._outputs(weights, ordered[:half])) | helped.result()
+            finally:
+                over.set()
+        return [outputs[index] for index in range(len(requests))]
 
     def warm_up(self, weights: Weights, longest_input: int) -> None:
         """Compiles every shape."""
         lengths = {_input_length(length + 1) for length in range(longest_input)}
         for length, one in {_source_length(n): self._source(weights, [END] * n) for n in lengths}.items():
             usual = self._entries(length)
-            for shape, entries in ((ALONE, usual), (TOGETHER, usual), (ALONE, self._most_entries)):
+            for shape, entries in (*((shape, usual) for shape in PASSES), (ALONE, self._most_entries)):
                 source = _seated(None, one, 0, shape.rows)
                 feed = _feed({}, shape, entries)
                 *_, cache = self._answer(weights, self._flipped(weights), source, source.empty_cache(entries), feed)
-                jax.block_until_ready(_only_row((source, cache), 0) if shape == TOGETHER else cache)
+                fewer = [_rows((source, cache), np.arange(each.rows)) for each in PASSES if each.rows < shape.rows]
+                jax.block_until_ready((cache, fewer))
 
-    def _outputs(self, weights: Weights, requests: Sequence[Request]) -> list[list[int]]:
-        def length(index: int) -> int:
-            return _source_length(len(requests[index].tokens))
-
-        outputs: dict[int, list[int]] = {}
-        for source_length, indices in groupby(sorted(range(len(requests)), key=length), length):
-            alike = {index: requests[index] for index in indices}
-            outputs |= self._run(weights, alike, TOGETHER if len(alike) > 2 else ALONE, self._entries(source_length))
-            outputs |= self._run(weights, {i: alike[i] for i in alike.keys() - outputs}, ALONE, self._most_entries)
-        return [outputs[index] for index in range(len(requests))]
+    def _outputs(self, weights: Weights, ordered: list[tuple[int, Request]]) -> Outputs:
+        for source_length, alike in groupby(ordered, lambda item: _source_length(len(item[1].tokens))):
+            left = dict(alike)
+            yield from self._run(weights, left, _pass_for(len(left)), self._entries(source_length))
+            yield from self._run(weights, left, ALONE, self._most_entries)
 
     def _entries(self, source_length: int) -> int:
         """Enough for nearly every search, as outputs grow with inputs."""
         return min(max(source_length, 160) * (self._rules.beams + 3) // 8 + 32, self._most_entries)
 
-    def _run(self, weights: Weights, requests: dict[int, Request], shape: Pass, entries: int) -> dict[int, list[int]]:
-        """The outputs of the searches that `entries` are enough for. As one ends, the next takes its row."""
-        waiting, flipped = sorted(requests), self._flipped(weights)
+    def _run(self, weights: Weights, requests: dict[int, Request], shape: Pass, entries: int) -> Outputs:
+        """Answers, and removes, the requests that `entries` are enough for. As one ends, the next takes its row."""
+        waiting, flipped = list(requests), self._flipped(weights)
         searches: dict[int, tuple[int, Search]] = {}
-        outputs, source, cache = {}, None, None
+        source, cache = None, None
         while waiting or searches:
             for row in range(shape.rows):
                 if waiting and row not in searches:
@@ -101,19 +108,19 @@ class Generator:
                     searches[row] = index, Search(self._rules, Drafts(hints), entries)
                     source = _seated(source, self._source(weights, tokens), row, shape.rows)
                     cache = cache or source.empty_cache(entries)
-            if len(searches) == 1 < shape.rows:
-                row, last = searches.popitem()
-                (source, cache), searches, shape = _only_row((source, cache), row), {0: last}, ALONE
+            if (smaller := _pass_for(len(searches))) != shape:
+                source, cache = _rows((source, cache), np.resize(list(searches), smaller.rows))
+                searches, shape = dict(enumerate(searches.values())), smaller
             questions = {row: search.ask(shape.width) for row, (_, search) in searches.items()}
             *answers, cache = self._answer(weights, flipped, source, cache, _feed(questions, shape, entries))
             scores, choices = (np.asarray(array).tolist() for array in answers)
             for row, (index, search) in list(searches.items()):
                 search.tell(questions[row], list(map(Choices, scores[row], choices[row])))
                 if search.output is not None:
-                    outputs[index] = search.output
-                if index in outputs or not questions[row]:
+                    del requests[index]
+                    yield index, search.output
+                if index not in requests or not questions[row]:
                     del searches[row]
-        return outputs
 
     def _source(self, weights: Weights, tokens: Sequence[int]) -> Source:
         padded = np.zeros((1, _input_length(len(tokens))), np.int32)
@@ -128,6 +135,10 @@ class Generator:
             flipped = {name: jnp.transpose(weights[name]) for name in names}
             self._kernels = kernels, flipped
         return flipped
+
+
+def _pass_for(searches: int) -> Pass:
+    return next((shape for shape in PASSES if shape.rows >= searches), PASSES[-1])
 
 
 def _input_length(tokens: int) -> int:
@@ -150,8 +161,8 @@ def _with_row(source: Source, one: Source, row: int) -> Source:
 
 
 @jax.jit
-def _only_row(arrays: Any, row: int) -> Any:
-    return jax.tree.map(lambda rows: rows[row][None], arrays)
+def _rows(arrays: Any, rows: np.ndarray) -> Any:
+    return jax.tree.map(lambda array: array[rows], arrays)
 
 
 def _feed(questions: dict[int, list[Question]], shape: Pass, entries: int) -> Feed:
