@@ -85,6 +85,7 @@ def rates(examples: Callable[[], int], first: int) -> list[int]:
 def packed(options: Any, init: str, source: Any) -> list[int]:
     tracker = trackers.build(options, load_architecture(init), load_tokenizer(init))
     batches = Batches(source.material(tracker).feed, tracker.streams, Batching(2, 512), seed=0)
+    batches.seek([50, 0])  # past the items that chose the batch's shape, whose tokens are cached
 
     def block() -> int:
         """Takes one block's batches, and has the next built."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 from msgspec.structs import replace
-from timing import OURS, Peer, race, timed
+from timing import OURS, T5_SMALL, Peer, race, timed
 
 from dst_jax.dialogue import Dialogue, State
 from dst_jax.model import Model
@@ -19,9 +19,9 @@ from dst_jax.networks.pretrained import T5_NAMES, renamed
 from dst_jax.trackers.base import History
 from dst_jax.trackers.seq2seq import Seq2Seq
 
-T5_SMALL, BEAMS = "google-t5/t5-small", 5
+BEAMS = 5
 LIVE_ROUNDS, LIVE_DIALOGUES = 5, 2
-BATCH_ROUNDS, BATCH_DIALOGUES = 3, 16
+BATCH_ROUNDS, BATCH_DIALOGUES = 3, 48
 AGREEMENT = 0.97  # of turns, in float32; the rest allows for near ties that rounding decides
 
 Rows = list[list[int]]

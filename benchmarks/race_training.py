@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from timing import OURS, Peer, race, timed
+from timing import OURS, T5_SMALL, Peer, race, timed
 
 from dst_jax.feeding.dialogues import Data
 from dst_jax.networks.layers import Mode
@@ -16,10 +16,9 @@ from dst_jax.training.batches import Batches, Batching, padding
 from dst_jax.training.optimizers import AdamW
 from dst_jax.training.steps import Devices, Learning, Stepper
 
-T5_SMALL = "google-t5/t5-small"
 ROUNDS, STEPS = 3, 4  # a round has STEPS batches, or half as many of the slow, random ones
-TURNS = 16  # in a batch of theirs; ours holds about 11
-BATCHING = Batching(batch_size=4, row_length=512)
+TURNS = 16  # in a batch of theirs, and on average in one of ours
+BATCHING = Batching(batch_size=6, row_length=512)
 POOL = 50  # batches that Transformers' group_by_length sorts together
 
 Pair = list[list[int]]
@@ -43,7 +42,7 @@ def ratios(peer: Peer, corpus: str) -> dict[str, Any]:
     trained: list[Pair] = []
 
     def ours(number: int) -> int:
-        group = [next(batches) for _ in range(STEPS)] if number else [batches.largest(), first, first]
+        group = [next(batches) for _ in range(STEPS)] if number else [batches.largest(), *[first] * 3]
         jax.block_until_ready([stepper.step(number, [batch]) for batch in group])
         trained.extend(pair for batch in group for pair in _pairs(batch))
         return sum(positions - unused for unused, positions in map(padding, group))

@@ -41,7 +41,7 @@ def main() -> None:
     peer, details = Peer(arguments.peers), {}
     if "decoding" in arguments.races:
         model = load(arguments.model or quick_model(data / MULTIWOZ))
-        details |= race_decoding.ratios(peer, model, open_corpus(data / MULTIWOZ).split("dev").dialogues[5::10])
+        details |= race_decoding.ratios(peer, model, open_corpus(data / MULTIWOZ).split("dev").dialogues[::5])
     if "encoders" in arguments.races:
         details |= race_encoders.ratios(peer, open_corpus(data / SGD).split("dev"))
     if "training" in arguments.races:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from dst_jax.progress import say
 
 OURS = "ours"
+T5_SMALL = "google-t5/t5-small"
 
 
 class Peer:
