@@ -10,11 +10,7 @@ from dst_jax.corpora.jsonl import WrittenDialogue, turns_of
 from dst_jax.corpora.schemas import read_schema, schema_of
 from dst_jax.dialogue import Dialogue, State, Turn
 from dst_jax.errors import UserError
-from dst_jax.files import (
-    converted,
-    parse_json,
-    path_of,
-)
+from dst_jax.files import converted, parse_json, path_of
 from dst_jax.networks.weights import Weights
 from dst_jax.schema import Schema, Service, Slot
 from dst_jax.session import Predict, Saved, Session

@@ -10,15 +10,7 @@ import safetensors.numpy
 from dst_jax import trackers
 from dst_jax.corpora.schemas import read_schema
 from dst_jax.errors import UserError
-from dst_jax.files import (
-    is_remote,
-    local,
-    path_of,
-    read_json,
-    read_versioned,
-    write_bytes,
-    write_json,
-)
+from dst_jax.files import is_remote, local, path_of, read_json, read_versioned, write_bytes, write_json
 from dst_jax.migrations import upgraded_weights
 from dst_jax.model import Model
 from dst_jax.networks.layers import Shape

@@ -83,6 +83,10 @@ def losses(run):
     return [record["loss"] for record in records(run) if "loss" in record]
 
 
+def weights(run):
+    return (run / "model" / "model.safetensors").read_bytes()
+
+
 def tiny_recipe(name, *overlays):
     """The arguments of `train` for a shipped recipe at a tiny size."""
     return [name, *overlays, TINY / "common.gin", TINY / ("t5.gin" if name.startswith("t5") else "bert.gin")]

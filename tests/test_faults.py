@@ -13,7 +13,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
-from support import MINILM, STORED, losses, tiny_recipe, tokenizer
+from support import MINILM, STORED, losses, tiny_recipe, tokenizer, weights
 
 from dst_jax.cli import main
 
@@ -42,10 +42,6 @@ def start(*arguments, largest_file=resource.RLIM_INFINITY):
     with reader, writer:
         process.start()
         return process, reader.makefile()
-
-
-def weights(run):
-    return (run / "model" / "model.safetensors").read_bytes()
 
 
 def touched(folder, since):

@@ -10,7 +10,7 @@ import filelock
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
-from support import losses, records, tiny_recipe
+from support import losses, records, tiny_recipe, weights
 
 from dst_jax.corpora.sample.generate import FOLDER
 from dst_jax.training import loop
@@ -21,10 +21,6 @@ GOLOMB = tiny_recipe("golomb_small_sgd")
 
 def command(*arguments):
     return [sys.executable, "-m", "dst_jax", *map(str, arguments)]
-
-
-def weights(run):
-    return (run / "model" / "model.safetensors").read_bytes()
 
 
 def contents(folder):

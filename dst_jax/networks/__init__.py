@@ -1,1 +1,1 @@
-"""T5 and BERT on shared layers. Nothing here knows of dialogues."""
+"""T5, Pegasus and BERT on shared layers. Nothing here knows of dialogues."""
