@@ -3,7 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -85,19 +85,28 @@ def ratios(peer: Peer, model: Model, dialogues: Sequence[Dialogue]) -> dict[str,
         _export(peer, model, folder)
         search = options.beams, options.max_target_tokens
 
-        def translate(precision: str, workers: int, batch: int, inputs: Rows) -> Rows:
-            return peer.translate(folder, inputs, *search, precision, workers, batch)
+        @cache
+        def process(precision: str, workers: int) -> Peer:
+            """One for each setting: a second team of OpenMP threads in a process can halve its speed."""
+            return Peer(peer.python)
 
+        def translate(precision: str, batch: int, workers: int, inputs: Rows) -> Rows:
+            return process(precision, workers).translate(folder, inputs, *search, precision, workers, batch)
+
+        def singly(precision: str, workers: int, inputs: Rows) -> Rows:
+            return [translate(precision, 1, workers, [tokens])[0] for tokens in inputs]
+
+        threads = peer.describe()["threads"]
         live = Heat(model, _rounds(dialogues, LIVE_ROUNDS, LIVE_DIALOGUES))
         batched = Heat(model, _rounds(dialogues[::-1], BATCH_ROUNDS, BATCH_DIALOGUES))
         peers = {
-            "ctranslate2": partial(translate, "float32", 1, 1),
-            "ctranslate2_int8": partial(translate, "int8", 1, 1),
+            "ctranslate2": _fastest(partial(singly, "float32"), threads, live.inputs[0]),
+            "ctranslate2_int8": _fastest(partial(singly, "int8"), threads, live.inputs[0]),
             "transformers": lambda inputs: peer.generate(folder, inputs, *search),
         }
         figures = _figures("turn", live, live.live, peers, ours=model.warm_up)
-        workers = _fastest_workers(translate, peer.describe()["threads"], live.inputs[1])
-        peers = {"ctranslate2": partial(translate, "float32", workers, 16)}
+        trial = list(chain(*live.inputs))[:64]
+        peers = {"ctranslate2": _fastest(partial(translate, "float32", 16), threads, trial)}
         return figures | _figures("evaluate", batched, batched.batched, peers)
 
 
@@ -119,14 +128,14 @@ def _rounds(dialogues: Sequence[Dialogue], count: int, size: int) -> list[Sequen
     return [dialogues[:1], *(dialogues[1 + size * number :][:size] for number in range(count))]
 
 
-def _fastest_workers(translate: Callable[..., Rows], threads: int, inputs: Rows) -> int:
-    """CTranslate2 can share one batch among its threads, or give each a batch of its own."""
+def _fastest(decode: Callable[[int, Rows], Rows], threads: int, inputs: Rows) -> Callable[[Rows], Rows]:
+    """CTranslate2 can have one worker with all the threads, or a worker for each thread."""
 
     def seconds(workers: int) -> float:
-        translate("float32", workers, 1, inputs[:1])
-        return timed(translate, "float32", workers, -(-len(inputs) // max(threads, 4)), inputs)[0]
+        decode(workers, inputs[:1])
+        return timed(decode, workers, inputs)[0]
 
-    return min({1, threads}, key=seconds)
+    return partial(decode, min({1, threads}, key=seconds))
 
 
 def _export(peer: Peer, model: Model, folder: str) -> None:

@@ -19,6 +19,7 @@ class Peer:
     """`peer.name(...)` calls that function of peer.py."""
 
     def __init__(self, python: Path) -> None:
+        self.python = python
         command = [python, Path(__file__).with_name("peer.py")]
         self.process: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
