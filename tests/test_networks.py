@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import nnx
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from safetensors.numpy import save_file
 from support import MINILM, SIZES, T5_SMALL, tokenizer
@@ -24,7 +25,7 @@ from dst_jax.networks.configs import END, T5Config
 from dst_jax.networks.decoding import Request
 from dst_jax.networks.drafts import Drafts
 from dst_jax.networks.generation import Generator
-from dst_jax.networks.layers import Mode
+from dst_jax.networks.layers import Dense, Mode
 from dst_jax.networks.products import product
 from dst_jax.networks.t5 import T5
 from dst_jax.networks.weights import NetworkDef
@@ -141,6 +142,24 @@ def test_a_product_and_its_gradients_are_those_of_matmul(shapes):
     ours, theirs = (jax.grad(lambda x, f=f: jnp.sin(f(*x)).sum())(operands) for f in (product, jnp.matmul))
     for mine, wanted in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(mine, wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("shapes", [((3, 8), (8, 5)), ((40, 9), (9, 4)), ((2, 7, 6), (2, 6, 30))], ids=str)
+def test_a_bfloat16_product_and_its_gradients_are_near_those_in_float32(shapes):
+    rounded = [jnp.asarray(np.random.default_rng(0).normal(size=shape), jnp.bfloat16) for shape in shapes]
+    exact = [operand.astype(jnp.float32) for operand in rounded]
+    np.testing.assert_allclose(jax.jit(product)(*rounded), np.matmul(*exact), atol=1e-5)
+    ours = jax.jit(jax.grad(lambda x: jnp.sin(product(*x)).sum()))(rounded)
+    for mine, wanted in zip(ours, jax.grad(lambda x: jnp.sin(jnp.matmul(*x)).sum())(exact), strict=True):
+        np.testing.assert_allclose(mine.astype(jnp.float32), wanted, atol=0.05, rtol=0.02)
+
+
+def test_a_bias_gradient_in_bfloat16_counts_every_row():
+    def total(dense):
+        return dense(jnp.ones((1001, 2), jnp.bfloat16)).astype(jnp.float32).sum()
+
+    gradient = jax.jit(jax.grad(total))(Dense(nnx.Rngs(0), embed=2, mlp=3))
+    assert gradient.bias[...].tolist() == [1001] * 3
 
 
 def test_t5_stays_finite_in_bfloat16_and_refuses_float16():

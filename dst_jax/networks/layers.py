@@ -104,12 +104,12 @@ class Dense(nnx.Module):
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
         rows, kernel = x.reshape(-1, x.shape[-1]), jax.tree.map(lambda w: w.astype(x.dtype), self.kernel.get_value())
         if isinstance(kernel, LowRank):
-            y = product(rows, kernel.base) + product(product(rows, kernel.down), kernel.up)
+            y = product(rows, kernel.base) + product(product(rows, kernel.down).astype(x.dtype), kernel.up)
         else:
             y = product(rows, kernel)
         if self.bias is not None:
-            y += self.bias[...].astype(x.dtype)
-        return y.reshape(*x.shape[:-1], -1)
+            y += self.bias[...]  # in float32, in which its gradient is summed sooner and more exactly
+        return y.astype(x.dtype).reshape(*x.shape[:-1], -1)
 
 
 class Norm(nnx.Module):
