@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from dst_jax.networks.configs import EncoderConfig
+from dst_jax.networks.configs import EncoderConfig, T5Config
 from dst_jax.networks.encoders import Encoder
 from dst_jax.networks.layers import Dense, parameter, same_segment
 from dst_jax.trackers.onepass.codes import POOLED_KINDS, Flag, Kind
@@ -17,6 +17,7 @@ BAGS = ("name", "description")
 REACH = 3  # tokens to each side of a word that its similarity reaches
 UNLIKE = 0.12  # the cosine of two unrelated word vectors
 GAIN = 10.0  # makes these few weights learn faster
+APART = 4.0  # the first attention bias against the schema's other sentences
 
 
 class Biases(NamedTuple):
@@ -66,7 +67,10 @@ class SentenceBias(nnx.Module):
     """A bias for each head on words of the schema and the dialogue that are alike, and on each pair of parts."""
 
     def __init__(self, config: EncoderConfig, rngs: nnx.Rngs) -> None:
-        self.attention = parameter(rngs, 0.0, relations=6, classes=config.heads)
+        # Positions restart in each sentence. T5 puts other sentences far away; the rest need a bias to tell them apart.
+        apart = 0.0 if isinstance(config, T5Config) else APART / GAIN
+        start = jnp.array([0, 0, 0, 0, apart, -apart])
+        self.attention = nnx.Param(start[:, None].repeat(config.heads, 1), axes=("relations", "classes"))
 
     def __call__(self, words: Float[Array, "batch length width"], masks: Masks) -> Biases:
         schema, sentences = masks.features["kinds"] != Kind.CONTEXT, masks.features["sentences"]
