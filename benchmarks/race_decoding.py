@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from timing import OURS, T5_SMALL, Peer, race, timed
 
 from dst_jax.core.dialogue import Dialogue, State
-from dst_jax.networks.pretrained import T5_NAMES, renamed
+from dst_jax.networks.families import T5_NAMES, renamed
 from dst_jax.runtime.model import Model
 from dst_jax.trackers.base import History
 from dst_jax.trackers.seq2seq.tracker import Seq2Seq
