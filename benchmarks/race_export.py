@@ -88,7 +88,7 @@ def slots(model: Model, rounds: int) -> dict[str, Any]:
 
 def _groups(split: Split, rounds: int, size: int) -> list[Sequence[Dialogue]]:
     """New dialogues for each round, and one to warm up on."""
-    chosen = [split.dialogues[index] for index in split.spaced(rounds * size + 1)]
+    chosen = split.spaced(rounds * size + 1).dialogues
     return [chosen[:1], *(chosen[1 + number :: rounds] for number in range(rounds))]
 
 

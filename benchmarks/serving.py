@@ -90,7 +90,7 @@ def latencies(seconds: list[float]) -> dict[str, int]:
 def main(path: str, corpus: str, count: str = "220", clients: str = "32") -> None:
     process.configure()
     model, split = dst_jax.load(path), open_corpus(corpus).split("dev")
-    dialogues = [split.dialogues[index] for index in split.spaced(int(count))]
+    dialogues = split.spaced(int(count)).dialogues
     batch = [[state.to_dict() for state in states] for states in model.track(dialogues, split.schema)]
     live, seconds = [], []
     for dialogue in dialogues:

@@ -137,3 +137,12 @@ def test_only_multiwoz_joins_alternatives_by_angle_brackets(tmp_path, dataset, l
     )
     assert open_corpus(tmp_path).split("test").dialogues[0].states[0]["car"].slot_values == {"wish": right}
     assert summarise(open_corpus(tmp_path))["problems"] == []
+
+
+def test_evaluate_scores_some_evenly_spaced_dialogues(cli, tmp_path):
+    dev = open_corpus("sample").split("dev").dialogues
+    turns = len(dev[0].user_turns) + len(dev[-1].user_turns)
+    report = json.loads(cli("evaluate", MODEL, "--data", "sample", "--dialogues", 2, "--json"))
+    assert f"dialogues:2|turns:{turns}|" in report["signature"]
+    with pytest.raises(SystemExit, match="whole split"):
+        cli("evaluate", MODEL, "--data", "sample", "--dialogues", 2, "--predictions", tmp_path / "some")

@@ -10,7 +10,7 @@ from support import STORED, state, tiny_tracker
 from dst_jax.core.dialogue import Turn
 from dst_jax.core.schema import Schema, Service, Slot
 from dst_jax.trackers.base import History
-from dst_jax.trackers.onepass import OnePassOptions
+from dst_jax.trackers.onepass import OnePassOptions, passes
 from dst_jax.trackers.onepass.context import TurnContext
 
 
@@ -32,6 +32,7 @@ def test_attention_grows_with_the_slots_and_no_faster(descriptions, each):
         schema = Schema.of(Service(f"service {number}", slots) for number in range(count // each))
         held = state(**{name: {slot.name: "blue" for slot in slots} for name in schema})
         history = History(schema, [Turn("user", "A red one")], [held])
-        return sum(len(sequence.positions) ** 2 for sequence in tracker.sequences(TurnContext.of(history, held)))
+        sequences = passes.inputs(tracker._featurizer(TurnContext.of(history, held)), history.services)
+        return sum(len(sequence.positions) ** 2 for sequence in sequences)
 
     assert pairs(2000) < 2.2 * pairs(1000)

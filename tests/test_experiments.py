@@ -6,7 +6,7 @@ import re
 import shutil
 
 import pytest
-from support import SAMPLE, STORED, records, small, state, talk, weights
+from support import SAMPLE, STORED, records, small, state, talk, tiny_tracker, weights
 
 from dst_jax.cli import recipes
 from dst_jax.cli.configuration import CONFIGURABLES, configure
@@ -17,6 +17,7 @@ from dst_jax.data import Split, open_corpus
 from dst_jax.data.mixtures import without_services
 from dst_jax.data.provenance import Provenance
 from dst_jax.data.subsets import in_domain, sampled, without_domain
+from dst_jax.trackers.onepass import OnePassOptions
 from dst_jax.training.datasets import dialogues
 
 
@@ -48,10 +49,11 @@ def test_an_empty_frame_does_not_hold_a_dialogue_out(corpora):
 
 def test_a_left_out_domain_is_in_neither_train_nor_dev():
     dev, chosen = SAMPLE.split("dev"), data(LEAVE_OUT="taxis")
-    assert Provenance().then(chosen.sources()).seen(dev) == dev.schema.keys() - {"Taxis"}
+    tracker = tiny_tracker(OnePassOptions())
+    assert Provenance().then(chosen.load(tracker).sources).seen(dev) == dev.schema.keys() - {"Taxis"}
     assert "Taxis" not in chosen._dev_split(SAMPLE).schema
     with pytest.raises(UserError, match="Did you mean 'Taxis'"):
-        data(LEAVE_OUT="taxi").sources()
+        data(LEAVE_OUT="taxi").load(tracker)
 
 
 def test_fractions_are_seeded_and_nested():

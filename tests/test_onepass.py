@@ -11,7 +11,7 @@ from dst_jax.core.dialogue import Act, Dialogue, Evidence, Frame, State, Turn
 from dst_jax.core.schema import Intent, Schema, Service, Slot
 from dst_jax.data.gazetteer import Gazetteer
 from dst_jax.runtime.model import Model
-from dst_jax.trackers.onepass import OnePassOptions, pooled_features
+from dst_jax.trackers.onepass import OnePassOptions, passes, pooled_features
 from dst_jax.trackers.onepass.codes import Choice, Operation
 from dst_jax.trackers.onepass.context import TurnContext
 from dst_jax.trackers.onepass.decoding import decode
@@ -50,12 +50,16 @@ def blank_outputs(sequence, choices=1):
     return output | {f"{head}_probability": np.ones((count, choices)) for head in ("update", "offer")}
 
 
+def inputs(context):
+    return passes.inputs(tracker()._featurizer(context), context.history.services)
+
+
 def gold_through_the_decoder(history, dialogue, number, use_acts=True):
     before, gold = ([State(), *dialogue.states][number + step] for step in (0, 1))
     context = TurnContext.of(history, history.previous, use_acts=use_acts)
     acts = [act for _, turn in history.since_last_state() for act in turn.acts or ()]
     offered = {(act.service, act.slot): act.values[:1] for act in acts if act.about_slot}
-    sequences, outputs = tracker().sequences(context), []
+    sequences, outputs = inputs(context), []
     for sequence in sequences:
         output = blank_outputs(sequence)
         for query in sequence.queries:
@@ -123,7 +127,7 @@ def test_a_slot_can_be_corrected_and_cleared():
 )
 def test_two_slots_share_words_only_if_both_are_sure(confidence, above, expected):
     context = TurnContext.of(next(histories(Dialogue("d", (user("Friday", Hotels={}),)), SCHEMA, [])), State())
-    (sequence,) = tracker().sequences(context)
+    (sequence,) = inputs(context)
     output = blank_outputs(sequence, choices=2)
     for slot, probability in (("name", confidence), ("day", 1.0)):
         at = sequence.slots["Hotels", slot]

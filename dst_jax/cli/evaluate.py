@@ -12,6 +12,7 @@ from dst_jax.cli.options import (
     AsJson,
     ChooseServices,
     Corpus,
+    Dialogues,
     ExactMatch,
     ModelPath,
     SplitName,
@@ -28,6 +29,7 @@ def evaluate(
     model: ModelPath,
     data: Annotated[list[str], Option(metavar="CORPUS", help=f"{CORPUS_HELP} Repeat it for a row for each.")],
     split: SplitName = "dev",
+    dialogues: Dialogues = None,
     predictions: Annotated[Path | None, Option(metavar="DIR", help="Write the predictions here.")] = None,
     variant: Variant = None,
     text_only: TextOnly = False,
@@ -44,9 +46,11 @@ def evaluate(
     from dst_jax.runtime import process
     from dst_jax.scoring.results import protocol_for, results
 
-    splits = [open_corpus(name, variant).split(split) for name in data]
+    splits = [open_corpus(name, variant).split(split).spaced(dialogues) for name in data]
     if predictions and len(splits) > 1:
         raise UserError("--predictions takes the predictions for one corpus. Give one --data.")
+    if predictions and dialogues:
+        raise UserError("--predictions takes the predictions for a whole split. Leave out --dialogues.")
     if predictions:
         check_destination(predictions)
     process.configure()
@@ -98,7 +102,7 @@ def report(
     out: Annotated[Path, Option(metavar="FILE", help="The HTML file to write.")] = Path("report.html"),
     data: Annotated[str | None, Option(metavar="CORPUS", help=f"{CORPUS_HELP} Default: the first run's.")] = None,
     split: SplitName = "dev",
-    dialogues: Annotated[int | None, Option(min=1, help="Use only this many, evenly spaced.")] = None,
+    dialogues: Dialogues = None,
     predictions: Annotated[
         list[Path] | None,
         Option(metavar="PATH", help="What `evaluate` wrote, once for each run, to save tracking again."),

@@ -21,6 +21,7 @@ SplitName = Annotated[str, Option("--split", help="train, dev or test.", callbac
 Variant = Annotated[
     str | None, Option(help="v1 to v5 for SGD-X; transcript for DSTC2; a language, such as de, for WOZ.")
 ]
+Dialogues = Annotated[int | None, Option(min=1, help="Use only this many, evenly spaced.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 ExactMatch = Annotated[bool, Option("--exact-match", help="The official scorer's exact matching, case included.")]
 TextOnly = Annotated[bool, Option("--text-only", help="Hide the system's acts.")]

@@ -1,13 +1,13 @@
 """Gathers what `dst-jax report` shows: each run's log, and its predictions for one split."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from dst_jax.cli.configuration import configure
 from dst_jax.core.errors import UserError
 from dst_jax.core.files import write_bytes
 from dst_jax.data import Corpus, open_corpus
+from dst_jax.data.corpus import spaced
 from dst_jax.data.mixtures import weighted
 from dst_jax.data.predictions import read_predictions
 from dst_jax.report import examine, render
@@ -43,12 +43,10 @@ def write_report(
 
     corpus = open_corpus(data, variant) if data else _corpus_of(trackers[0][1], variant)
     whole = corpus.split(split_name)
-    chosen = whole.spaced(dialogues)
-    split, findings = replace(whole, dialogues=[whole.dialogues[index] for index in chosen]), {}
+    split, findings = whole.spaced(dialogues), {}
     for name, _ in trackers:
         if predictions:
-            states = read_predictions(predictions[names.index(name)], whole)
-            states = [states[index] for index in chosen]
+            states = spaced(read_predictions(predictions[names.index(name)], whole), dialogues)
         else:
             states = predict(models[name], split, condition)
         findings[name] = examine(split, states, models[name].trained_on)

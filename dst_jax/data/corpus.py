@@ -1,9 +1,10 @@
 """What every reader returns."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from dst_jax.core.errors import UserError, suggest
 from dst_jax.core.schema import NO_INTENT, Schema, Service
 
 SPLITS = ("train", "dev", "test")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,9 @@ class Split:
     name: str = ""
     originals: Mapping[str, Service] = field(default_factory=dict)  # in SGD-X, the service that each one paraphrases
 
-    def spaced(self, count: int | None) -> list[int]:
-        """The indices of that many dialogues, evenly spaced; of all by default."""
-        total = len(self.dialogues)
-        return np.linspace(0, total - 1, min(count or total, total)).astype(int).tolist()
+    def spaced(self, most: int | None) -> "Split":
+        """With that many of its dialogues, evenly spaced."""
+        return replace(self, dialogues=spaced(self.dialogues, most))
 
     def faults(self) -> Iterator[Problem]:
         """Problems that would make training or a score wrong."""
@@ -49,6 +51,12 @@ class Split:
         if not any(dialogue.user_turns for dialogue in self.dialogues):
             place = f"The {self.name} split of {self.corpus}"
             yield Problem("empty split", place, "it has no user turns; add dialogues or remove its file")
+
+
+def spaced(items: Sequence[T], most: int | None) -> list[T]:
+    """That many items, evenly spaced; all of them if `most` is None."""
+    count = min(most or len(items), len(items))
+    return [items[index] for index in np.linspace(0, len(items) - 1, count).astype(int)]
 
 
 def involved(dialogue: Dialogue) -> set[str]:

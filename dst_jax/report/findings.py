@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from dst_jax.core.dialogue import Dialogue, State, Turn
 from dst_jax.core.schema import Schema
 from dst_jax.data import Split
+from dst_jax.data.corpus import spaced
 from dst_jax.data.provenance import Provenance
 from dst_jax.scoring import Scores
 from dst_jax.scoring.confidence import Bin, calibration, judged_values
@@ -17,8 +18,6 @@ from dst_jax.scoring.scores import scored_services
 
 MAX_FAILURES = 25  # dialogues shown, evenly spaced among those that fail
 WORST_SLOTS, SLOT_FAILURES = 20, 4  # each of that many slots has that many of its own failing dialogues shown too
-
-T = TypeVar("T")
 
 
 class Row(NamedTuple):
@@ -76,8 +75,8 @@ def examine(split: Split, predicted: Sequence[Sequence[State]], trained_on: Prov
             failing[index] = dialogue, states, judged
     slots = [SlotErrors(*key, count, filled[key], places[key]) for key, count in wrong.items()]
     slots.sort(key=lambda each: (-each.wrong, each.turns, each.service, each.slot))
-    shown = set(_spaced(list(failing), MAX_FAILURES))
-    shown.update(index for each in slots[:WORST_SLOTS] for index in _spaced(list(each.dialogues), SLOT_FAILURES))
+    shown = set(spaced(list(failing), MAX_FAILURES))
+    shown.update(index for each in slots[:WORST_SLOTS] for index in spaced(list(each.dialogues), SLOT_FAILURES))
     return Findings(
         score_split(split, predicted, protocol, trained_on),
         domains(split.schema, seen_services(split, trained_on)),
@@ -88,11 +87,6 @@ def examine(split: Split, predicted: Sequence[Sequence[State]], trained_on: Prov
         len(failing),
         {index: _failure(split, *failing[index]) for index in sorted(shown)},
     )
-
-
-def _spaced(items: Sequence[T], most: int) -> list[T]:
-    count = min(len(items), most)
-    return [items[index * len(items) // count] for index in range(count)]
 
 
 def domains(schema: Schema, seen: frozenset[str] | None) -> dict[str, str]:

@@ -67,9 +67,6 @@ class Predictor(Tracker):
         services = history.services[: 1 if self.options.sentences else None]
         return context, passes.inputs(self._featurizer(context), services)
 
-    def sequences(self, context: TurnContext) -> list[EncoderInput]:
-        return passes.inputs(self._featurizer(context), context.history.services)
-
     def _context(self, history: History) -> TurnContext:
         return TurnContext.of(self._shown(history), history.previous, with_text=self.options.sentences)
 

@@ -17,7 +17,7 @@ from dst_jax.data import Corpus, Split, open_corpus
 from dst_jax.data.augmentation import Augmentation, Augmenter
 from dst_jax.data.gazetteer import Gazetteer
 from dst_jax.data.mixtures import weighted, with_unlabelled, without_services
-from dst_jax.data.provenance import Source, source_of
+from dst_jax.data.provenance import source_of
 from dst_jax.data.spoken_labels import with_spoken_labels
 from dst_jax.data.subsets import in_domain, sampled, without_domain
 from dst_jax.networks.configs import Weights
@@ -48,11 +48,6 @@ class Data:
     leave_out: str | None = None  # a domain that neither train nor dev labels, for zero-shot scores
     fraction: SomeShare = 1.0  # of the first corpus's train dialogues
     seed: Count = 0  # chooses them
-
-    def sources(self) -> list[Source]:
-        """What a model that trains on this data records of it."""
-        corpora, _, train = self._opened()
-        return _sources(corpora, train)
 
     def _opened(self) -> tuple[list[Corpus], Sequence[float], list[list[Split]]]:
         """The corpora, their weights, and the splits to train on from each."""
@@ -85,7 +80,7 @@ class Data:
             identity,
             Records(mixed(turns, weights), partial(featurise, tracker), sum(map(len, turns)), counts=tracker.counts),
             partial(_evaluate, tracker, dev) if dev else None,
-            _sources(corpora, train),
+            [source_of(corpus.name, corpus.format, parts) for corpus, parts in zip(corpora, train, strict=True)],
             signature(dev, protocol_for(dev), Condition().describe(dev)) if dev else "",
         )
 
@@ -117,8 +112,7 @@ class Data:
         share, prepared = min(1, (self.train_dialogues or len(kept)) / len(kept)), []
         for split in splits:
             split = replace(split, dialogues=[dialogue for dialogue in split.dialogues if dialogue.id in kept])
-            chosen = split.spaced(math.ceil(share * len(split.dialogues)))
-            split = replace(split, dialogues=[split.dialogues[index] for index in chosen])
+            split = split.spaced(math.ceil(share * len(split.dialogues)))
             split = without_services(self._left_out(split), self.held_out)
             prepared.append(with_unlabelled(split) if in_mixture or self.mask_unlabelled else split)
         return prepared
@@ -137,13 +131,8 @@ class Data:
     def _dev_split(self, corpus: Corpus) -> Split | None:
         if "dev" not in corpus.readers:
             return None
-        split = self._left_out(corpus.split("dev"))
-        dialogues = [split.dialogues[index] for index in split.spaced(self.dev_dialogues)]
-        return replace(split, dialogues=dialogues) if dialogues else None
-
-
-def _sources(corpora: Sequence[Corpus], train: Sequence[Sequence[Split]]) -> list[Source]:
-    return [source_of(corpus.name, corpus.format, splits) for corpus, splits in zip(corpora, train, strict=True)]
+        split = self._left_out(corpus.split("dev")).spaced(self.dev_dialogues)
+        return split if split.dialogues else None
 
 
 class LabelledTurn(NamedTuple):
