@@ -45,7 +45,8 @@ def ratios(peer: Peer, corpus: str, dtype: str) -> dict[str, Any]:
     trained: list[Pair] = []
 
     def ours(number: int) -> int:
-        group = [next(batches) for _ in range(STEPS)] if number else [batches.largest(), *[first] * 3]
+        warm_up = [batches.largest(), first] * 3  # until the heap has stopped growing
+        group = [next(batches) for _ in range(STEPS)] if number else warm_up
         jax.block_until_ready([train_step.step(number, [batch]) for batch in group])
         trained.extend(pair for batch in group for pair in _pairs(batch))
         return sum(positions - unused for unused, positions in map(padding, group))

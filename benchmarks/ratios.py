@@ -6,8 +6,11 @@ import os
 import platform
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import race_decoding
 import race_encoders
@@ -30,6 +33,10 @@ def quick_model(corpus: Path) -> Path:
     return QUICK_MODEL
 
 
+def training(peers: Path, corpus: Path, dtype: str) -> dict[str, Any]:
+    return race_training.ratios(Peer(peers), str(corpus), dtype)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path, required=True, help="the Python that has peers.txt installed")
@@ -47,8 +54,9 @@ def main() -> None:
         details |= race_encoders.ratios(peer, open_corpus(data / SGD).split("dev"))
     for name, dtype in (("training", "float32"), ("bfloat16", "bfloat16")):
         if name in arguments.races:
-            process.configure()  # as `dst-jax train` does; the benchmarks above use the Python API's defaults
-            details |= race_training.ratios(Peer(arguments.peers), str(data / MULTIWOZ), dtype)  # with fresh weights
+            # As in `dst-jax train`, the allocator must be set up before JAX starts, so this takes a new process.
+            with ProcessPoolExecutor(1, get_context("spawn"), process.configure) as fresh:
+                details |= fresh.submit(training, arguments.peers, data / MULTIWOZ, dtype).result()
     ratios = {key: figures["ratio"]["median"] for key, figures in details.items()}
     machine = {"platform": platform.platform(), "jax": version("jax")} | peer.describe()
     arguments.out.write_text(json.dumps(ratios | {"details": details, "machine": machine}, indent=2) + "\n")
