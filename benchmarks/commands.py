@@ -1,6 +1,6 @@
 """Times each command and pipeline on an input and on ten times as much, in CPU seconds. Pin it to one core.
 
-DST_JAX_TEST_DATA=... taskset -c 0 python benchmarks/commands.py ONEPASS_SGD_RUN
+DST_JAX_TEST_DATA=... taskset -c 0 python benchmarks/commands.py
 """
 
 import json
@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -53,22 +53,31 @@ def sgd_dev(folder: Path, count: int) -> Path:
     return folder
 
 
-def commands(run: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
+def data_commands(scratch: Path) -> Iterator[tuple[str, Any]]:
     yield "--help", dst_jax("--help")
     yield "recipes", dst_jax("recipes")
+    yield "recipes NAME", dst_jax("recipes", "onepass_general")
     for count in (200, 2000):
         corpus = sgd_dev(scratch / str(count), count)
         gold = ["--data", corpus, "--predictions", corpus / "dev"]
         yield f"data, {count} dialogues", dst_jax("data", corpus)
+        yield f"convert, {count} dialogues", dst_jax("convert", corpus, "--to", "jsonl", "--out", f"{corpus}.converted")
         yield f"score, {count} dialogues", dst_jax("score", *gold)
-        yield f"report, {count} dialogues", dst_jax("report", run, *gold, "--out", scratch / "report.html")
-    yield "load to first answer, from Python", command("-c", FIRST_ANSWER, run)
+        copy = shutil.copytree(corpus / "dev", f"{corpus}.copy")
+        yield f"compare, {count} dialogues", dst_jax("compare", corpus / "dev", copy, "--data", corpus)
+        yield f"report, {count} dialogues", dst_jax("report", "general", *gold, "--out", scratch / "report.html")
+
+
+def model_commands(scratch: Path) -> Iterator[tuple[str, Any]]:
+    yield "export", dst_jax("export", "general", "--out", scratch / "export")
     (scratch / "turn.jsonl").write_text('{"turns": [{"speaker": "user", "text": "A table in Oslo, please"}]}')
-    for attempt in ("first", "again"):
-        yield f"track one turn, {attempt}", dst_jax("track", run, scratch / "turn.jsonl")
-    for count in (8, 8, 80):  # the first fills the compilation cache
-        corpus = sgd_dev(Path(tempfile.mkdtemp(dir=scratch)), count)
-        yield f"evaluate, {count} dialogues", dst_jax("evaluate", run, "--data", corpus)
+    for runtime, model in (("JAX", "general"), ("export", scratch / "export")):
+        for attempt in ("first", "again"):
+            yield f"{runtime}: track one turn, {attempt}", dst_jax("track", model, scratch / "turn.jsonl")
+        yield f"{runtime}: load to first answer, from Python", command("-c", FIRST_ANSWER, model)
+        for count in (12, 12, 120):  # the first fills the compilation cache
+            given = "--data", DATA / "unseen/written", "--dialogues", count
+            yield f"{runtime}: evaluate, {count} dialogues", dst_jax("evaluate", model, *given)
 
 
 def rates(examples: Callable[[], int], first: int) -> list[int]:
@@ -100,6 +109,7 @@ def packed(options: Any, init: str, source: Any) -> list[int]:
 def pipelines() -> Iterator[tuple[str, Any]]:
     sgd, multiwoz = Data(str(DATA / "sgd")), Data(str(DATA / "multiwoz21-normalised"))
     yield "onepass, SGD", packed(OnePassOptions(), BERT, sgd)
+    yield "onepass sentences, written", packed(OnePassOptions(descriptions="sentences"), T5, Data("written"))
     yield "golomb, SGD", packed(GolombOptions(), BERT, sgd)
     yield "seq2seq, MultiWOZ", packed(Seq2SeqOptions(), T5, multiwoz)
     for objective in (pretraining.SpanCorruption(), pretraining.PrefixLM(), pretraining.GapSentences()):
@@ -112,7 +122,7 @@ def pipelines() -> Iterator[tuple[str, Any]]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for name, figures in commands(Path(sys.argv[1]), Path(folder)):
+        for name, figures in chain(data_commands(Path(folder)), model_commands(Path(folder))):
             print(name, figures, flush=True)
     for name, figures in pipelines():
         print(name, figures, "examples a second", flush=True)

@@ -13,6 +13,7 @@ import safetensors.numpy
 from msgspec.structs import replace
 from timing import OURS, T5_SMALL, Peer, race, timed
 
+from dst_jax import load
 from dst_jax.core.dialogue import Dialogue, State
 from dst_jax.networks.families import T5_NAMES, renamed
 from dst_jax.runtime.model import Model
@@ -76,9 +77,15 @@ class Heat:
         ]
 
 
-def ratios(peer: Peer, model: Model, dialogues: Sequence[Dialogue]) -> dict[str, Any]:
+def _with_beams(model: Model) -> Model:
     options = replace(model.tracker.options, beams=BEAMS)
-    model = Model(Seq2Seq(options, model.tracker.architecture, model.tracker.tokenizer), model.weights, model.schema)
+    return Model(Seq2Seq(options, model.tracker.architecture, model.tracker.tokenizer), model.weights, model.schema)
+
+
+def ratios(peer: Peer, run: Path, dialogues: Sequence[Dialogue], *, live_turns: bool) -> dict[str, Any]:
+    """Races live turns, or else a dev set."""
+    model = _with_beams(load(run))
+    options = model.tracker.options
     if options.label_smoothing or options.recent_turns or options.describe_schema:
         sys.exit("The peers need a full-history model trained without label smoothing, as t5_small_multiwoz is.")
     with tempfile.TemporaryDirectory() as folder:
@@ -98,16 +105,19 @@ def ratios(peer: Peer, model: Model, dialogues: Sequence[Dialogue]) -> dict[str,
 
         threads = peer.describe()["threads"]
         live = Heat(model, _rounds(dialogues, LIVE_ROUNDS, LIVE_DIALOGUES))
-        batched = Heat(model, _rounds(dialogues[::-1], BATCH_ROUNDS, BATCH_DIALOGUES))
-        peers = {
-            "ctranslate2": _fastest(partial(singly, "float32"), threads, live.inputs[0]),
-            "ctranslate2_int8": _fastest(partial(singly, "int8"), threads, live.inputs[0]),
-            "transformers": lambda inputs: peer.generate(folder, inputs, *search),
-        }
-        figures = _figures("turn", live, live.live, peers, ours=model.warm_up)
-        trial = list(chain(*live.inputs))[:64]
+        if live_turns:
+            peers = {
+                "ctranslate2": _fastest(partial(singly, "float32"), threads, live.inputs[0]),
+                "ctranslate2_int8": _fastest(partial(singly, "int8"), threads, live.inputs[0]),
+                "transformers": lambda inputs: peer.generate(folder, inputs, *search),
+            }
+            return _figures("turn", live, live.live, peers, ours=model.warm_up)
+        trial, figures = list(chain(*live.inputs))[:64], {}
         peers = {"ctranslate2": _fastest(partial(translate, "float32", 16), threads, trial)}
-        return figures | _figures("evaluate", batched, batched.batched, peers)
+        for work, ours in (("evaluate", model), ("evaluate_bfloat16", _with_beams(load(run, bfloat16=True)))):
+            batched = Heat(ours, _rounds(dialogues[::-1], BATCH_ROUNDS, BATCH_DIALOGUES))
+            figures |= _figures(work, batched, batched.batched, peers, ours=ours.warm_up)
+        return figures
 
 
 def _figures(

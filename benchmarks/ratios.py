@@ -17,11 +17,10 @@ import race_encoders
 import race_training
 from timing import Peer
 
-from dst_jax import load
 from dst_jax.data import open_corpus
 from dst_jax.runtime import process
 
-RACES = ("decoding", "encoders", "training", "bfloat16")
+RACES = ("turns", "evaluate", "encoders", "training", "bfloat16")
 MULTIWOZ, SGD = "multiwoz21-normalised", "sgd"
 QUICK_MODEL, QUICK_STEPS = Path("runs/bench"), 300
 
@@ -47,9 +46,10 @@ def main() -> None:
     if not all((data / corpus).is_dir() for corpus in (MULTIWOZ, SGD)):
         sys.exit(f"Set DST_JAX_TEST_DATA to a folder that holds {MULTIWOZ}/ and {SGD}/.")
     peer, details = Peer(arguments.peers), {}
-    if "decoding" in arguments.races:
-        model = load(arguments.model or quick_model(data / MULTIWOZ))
-        details |= race_decoding.ratios(peer, model, open_corpus(data / MULTIWOZ).split("dev").dialogues[::5])
+    for name in ("turns", "evaluate"):
+        if name in arguments.races:
+            run, dev = arguments.model or quick_model(data / MULTIWOZ), open_corpus(data / MULTIWOZ).split("dev")
+            details |= race_decoding.ratios(peer, run, dev.dialogues[::5], live_turns=name == "turns")
     if "encoders" in arguments.races:
         details |= race_encoders.ratios(peer, open_corpus(data / SGD).split("dev"))
     for name, dtype in (("training", "float32"), ("bfloat16", "bfloat16")):

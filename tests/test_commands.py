@@ -6,6 +6,7 @@ import json
 import pytest
 from support import STORED, stored_model, system, user, write_corpus
 
+import dst_jax
 from dst_jax.data import open_corpus
 from dst_jax.data.summary import summarise
 from dst_jax.scoring.results import fingerprint
@@ -146,3 +147,13 @@ def test_evaluate_scores_some_evenly_spaced_dialogues(cli, tmp_path):
     assert f"dialogues:2|turns:{turns}|" in report["signature"]
     with pytest.raises(SystemExit, match="whole split"):
         cli("evaluate", MODEL, "--data", "sample", "--dialogues", 2, "--predictions", tmp_path / "some")
+
+
+@pytest.mark.parametrize("name", ["onepass", "golomb"])
+def test_bfloat16_rounds_the_large_weights_and_gives_nearly_the_same_states(name):
+    exact, rounded = (dst_jax.load(STORED / name, bfloat16=each) for each in (False, True))
+    assert sum(x.nbytes for x in rounded.weights.values()) < sum(x.nbytes for x in exact.weights.values())
+    dialogues = open_corpus(STORED / "corpus").split("dev").dialogues
+    wanted, found = ([state.to_dict() for each in m.track(dialogues) for state in each] for m in (exact, rounded))
+    assert any(wanted)
+    assert sum(a == b for a, b in zip(wanted, found, strict=True)) >= 0.9 * len(wanted)

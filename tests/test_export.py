@@ -161,6 +161,11 @@ def test_an_export_is_neither_exported_nor_trained(cli, exported, tmp_path):
         storage.starting_point(OnePassOptions(), str(exported))
 
 
+def test_an_export_refuses_bfloat16(cli, exported):
+    with pytest.raises(SystemExit, match="Do not ask for bfloat16"):
+        cli("evaluate", exported, "--data", "sample", "--bfloat16")
+
+
 def test_a_trained_model_is_never_overwritten(cli, tmp_path):
     model = shutil.copytree(STORED / "onepass" / "model", tmp_path / "model")
     with pytest.raises(SystemExit, match="holds other files"):

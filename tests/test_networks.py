@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import threading
 from functools import cache, partial
@@ -30,6 +31,7 @@ from dst_jax.networks.products import product
 from dst_jax.networks.t5 import T5
 from dst_jax.networks.weights import NetworkDef
 from dst_jax.trackers.seq2seq.model import BACKBONES
+from dst_jax.trackers.seq2seq.tracker import Seq2Seq
 
 RECORDED = os.environ.get("DST_JAX_TEST_REFERENCES") or Path(__file__).with_name("references") / "transformers.json"
 REFERENCES = json.loads(Path(RECORDED).read_text())
@@ -79,6 +81,14 @@ def test_search(name, beams):
     (network_def, weights), reference = load(name), REFERENCES["models"][name]
     generate = Generator(network_def.bind, Rules(beams, REFERENCES["max_length"]))
     assert generate(weights, list(map(Request, reference["inputs"]))) == reference["outputs"][str(beams)]
+
+
+def test_greedy_search_with_bfloat16_matrices_gives_the_same_outputs():
+    (network_def, weights), reference = load(T5_SMALL), REFERENCES["models"][T5_SMALL]
+    rounded = {n: x.astype(jnp.bfloat16) for n, x in weights.items() if re.fullmatch(Seq2Seq.matrices, f"backbone.{n}")}
+    assert sum(x.size for x in rounded.values()) > 0.99 * sum(x.size for x in weights.values())
+    generate = Generator(network_def.bind, Rules(1, REFERENCES["max_length"]))
+    assert generate(weights | rounded, list(map(Request, reference["inputs"]))) == reference["outputs"]["1"]
 
 
 @pytest.mark.parametrize("beams", [1, 5])

@@ -138,3 +138,13 @@ def test_the_corpus_is_the_runs_and_saved_predictions_give_the_same_page(cli, tm
     assert ("gave no confidences" in tracked, "gave no confidences" in saved) == (False, True)
     differences = r'<code.*|(?s:<h2 id="calibration">.*?(?=<h2))'
     assert re.sub(differences, "", tracked) == re.sub(differences, "", saved)
+
+
+def test_a_report_from_predictions_needs_no_weights(cli, tmp_path):
+    model = shutil.copytree(STORED / "onepass", tmp_path / "model")
+    given = "--data", STORED / "corpus", "--predictions", tmp_path / "predicted"
+    cli("evaluate", model, *given)
+    cli("report", model, *given, "--out", tmp_path / "with.html")
+    (model / "model/model.safetensors").unlink()
+    cli("report", model, *given, "--out", tmp_path / "without.html")
+    assert (tmp_path / "without.html").read_text() == (tmp_path / "with.html").read_text()

@@ -10,6 +10,7 @@ from dst_jax.cli.options import (
     CORPUS_HELP,
     AcrossTurn,
     AsJson,
+    Bfloat16,
     ChooseServices,
     Corpus,
     Dialogues,
@@ -37,6 +38,7 @@ def evaluate(
     whole_schema: WholeSchema = False,
     exact_match: ExactMatch = False,
     across_turn: AcrossTurn = False,
+    bfloat16: Bfloat16 = False,
     as_json: AsJson = False,
 ) -> None:
     """Track a split and score the result."""
@@ -57,7 +59,7 @@ def evaluate(
     from dst_jax.runtime.evaluation import Condition, predict
     from dst_jax.runtime.storage import load
 
-    loaded, reports = load(model), {}
+    loaded, reports = load(model, bfloat16=bfloat16), {}
     condition = Condition(acts=not text_only, services=not choose_services, whole_schema=whole_schema)
     for name, gold in zip(data, splits, strict=True):
         loaded.tracker.counts.clear()

@@ -22,6 +22,7 @@ Variant = Annotated[
     str | None, Option(help="v1 to v5 for SGD-X; transcript for DSTC2; a language, such as de, for WOZ.")
 ]
 Dialogues = Annotated[int | None, Option(min=1, help="Use only this many, evenly spaced.")]
+Bfloat16 = Annotated[bool, Option("--bfloat16", help="Faster on hardware that has this type, and not quite exact.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 ExactMatch = Annotated[bool, Option("--exact-match", help="The official scorer's exact matching, case included.")]
 TextOnly = Annotated[bool, Option("--text-only", help="Hide the system's acts.")]

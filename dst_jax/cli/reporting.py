@@ -12,7 +12,7 @@ from dst_jax.data.mixtures import weighted
 from dst_jax.data.predictions import read_predictions
 from dst_jax.report import examine, render
 from dst_jax.runtime.evaluation import Condition, predict
-from dst_jax.runtime.storage import load
+from dst_jax.runtime.storage import describe, load
 from dst_jax.scoring.results import protocol_for, signature
 from dst_jax.training.metrics import read_records
 
@@ -35,21 +35,21 @@ def write_report(
             f"There are {len(runs)} runs and {len(predictions)} --predictions. Give one for each, in order."
         )
     names = [run.name for run in runs] if len({run.name for run in runs} - {""}) == len(runs) else list(map(str, runs))
-    models = {name: load(run) for name, run in zip(names, runs, strict=True)}
+    schemas, records = zip(*map(describe, runs), strict=True)
     logs = {name: read_records(run) for name, run in zip(names, runs, strict=True)}
-    trackers = [(name, run) for name, run in zip(names, runs, strict=True) if models[name].schema]
+    trackers = [index for index, schema in enumerate(schemas) if schema]
     if not trackers:
         return write_bytes(out, render(logs, {}, None, "", "").encode())
 
-    corpus = open_corpus(data, variant) if data else _corpus_of(trackers[0][1], variant)
+    corpus = open_corpus(data, variant) if data else _corpus_of(runs[trackers[0]], variant)
     whole = corpus.split(split_name)
     split, findings = whole.spaced(dialogues), {}
-    for name, _ in trackers:
+    for index in trackers:
         if predictions:
-            states = spaced(read_predictions(predictions[names.index(name)], whole), dialogues)
+            states = spaced(read_predictions(predictions[index], whole), dialogues)
         else:
-            states = predict(models[name], split, condition)
-        findings[name] = examine(split, states, models[name].trained_on)
+            states = predict(load(runs[index]), split, condition)
+        findings[names[index]] = examine(split, states, records[index])
     signed = signature(split, protocol_for(split), "" if predictions else condition.describe(split))
     return write_bytes(out, render(logs, findings, split, corpus.format, signed).encode())
 

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dst_jax.cli.options import (
+    Bfloat16,
     ModelPath,
     SchemaPath,
 )
@@ -26,6 +27,7 @@ def track(
         Option(metavar="TIME", help="Such as 2027-01-04T12:00, for dialogues that do not say when they were."),
     ] = None,
     locale: Annotated[str | None, Option(help="Such as en-GB, for dates, numbers and phone numbers.")] = None,
+    bfloat16: Bfloat16 = False,
 ) -> None:
     """Track a file of dialogues, or a conversation that you type."""
     from dst_jax.cli import tables
@@ -38,7 +40,7 @@ def track(
     from dst_jax.cli.prompt import converse
     from dst_jax.runtime.storage import load
 
-    loaded = load(model).with_schema(schema)
+    loaded = load(model, bfloat16=bfloat16).with_schema(schema)
     if file is None:
         if sys.stdin.isatty():
             print("Starting.", file=sys.stderr)
@@ -70,6 +72,7 @@ def serve(
     allow_origin: Annotated[
         list[str] | None, Option(metavar="ORIGIN", help="Let pages of this site call the server. It may be repeated.")
     ] = None,
+    bfloat16: Bfloat16 = False,
 ) -> None:
     """Serve a tracker over HTTP, with a playground."""
     from dst_jax import serving
@@ -77,4 +80,4 @@ def serve(
     from dst_jax.runtime.storage import load
 
     process.configure()
-    serving.serve(load(model).with_schema(schema), host, port, allow_origin or ())
+    serving.serve(load(model, bfloat16=bfloat16).with_schema(schema), host, port, allow_origin or ())

@@ -159,7 +159,7 @@ class EncoderDecoder(nnx.Module):
         return self.project(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1).astype(jnp.float32)
 
     def _tied(self, x: Array) -> Array:
-        return product(x, self.embedding[...].astype(x.dtype).T)
+        return product(x, self.embedding[...].T)
 
 
 def _positions(segments: Int[Array, "batch length"]) -> Int[Array, "batch length"]:

@@ -102,7 +102,7 @@ class Dense(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(outputs), axes=(output_axis,)) if bias else None
 
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
-        rows, kernel = x.reshape(-1, x.shape[-1]), jax.tree.map(lambda w: w.astype(x.dtype), self.kernel.get_value())
+        rows, kernel = x.reshape(-1, x.shape[-1]), self.kernel.get_value()
         if isinstance(kernel, LowRank):
             y = product(rows, kernel.base) + product(product(rows, kernel.down).astype(x.dtype), kernel.up)
         else:

@@ -8,6 +8,7 @@ from jaxtyping import Array
 from dst_jax.networks.configs import PegasusConfig
 from dst_jax.networks.encoder_decoder import EncoderDecoder
 from dst_jax.networks.layers import parameter
+from dst_jax.networks.products import rows_of
 
 
 class Pegasus(EncoderDecoder):
@@ -20,7 +21,7 @@ class Pegasus(EncoderDecoder):
         width = self.embedding.shape[1]
         angles = positions[..., None] * 1e4 ** -(np.arange(0, width, 2) / width)
         waves = jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)[..., :width]
-        return self.scale * self.embedding[...][tokens] + waves
+        return self.scale * rows_of(self.embedding[...], tokens) + waves
 
     def project(self, x: Array) -> Array:
         return self._tied(x) + self.output_bias[...].astype(x.dtype)

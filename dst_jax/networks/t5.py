@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 from dst_jax.networks.configs import T5Config
 from dst_jax.networks.encoder_decoder import EncoderDecoder, EncoderLayer
 from dst_jax.networks.layers import Dense, Mode, Norm, parameter, run_layers, same_segment
+from dst_jax.networks.products import rows_of
 
 
 class RelativeBias(nnx.Module):
@@ -46,7 +47,7 @@ class T5(EncoderDecoder):
         )
 
     def embed(self, tokens: Array, positions: Array) -> Array:
-        return self.embedding[...][tokens]
+        return rows_of(self.embedding[...], tokens)
 
     def project(self, x: Array) -> Array:
         return self._tied(x * x.shape[-1] ** -0.5) if self.output is None else self.output(x)

@@ -1,6 +1,7 @@
 """The self-contained folder that stores a model."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -100,8 +101,7 @@ def _is_model(folder: Path) -> bool:
     return (folder / CONFIG).is_file() and "format_version" in read_json(folder / CONFIG, dict)
 
 
-def load(path: str | Path) -> Model:
-    """Loads a run, the `model` folder inside one, or a ready-made or shared model by its name."""
+def _existing_folder(path: str | Path) -> Path:
     if hub.is_name(path):
         hub.download(path, [CONFIG])  # says why, if it cannot be had
     folder = model_folder(path)
@@ -110,8 +110,21 @@ def load(path: str | Path) -> Model:
             f"{path} is not a trained model: neither it nor its `model` folder has a dst-jax {CONFIG}. "
             "Give the --out folder of a `dst-jax train` that has reached its first evaluation."
         )
-    folder = local(folder)
+    return local(folder)
+
+
+def describe(path: str | Path) -> tuple[Schema, Provenance]:
+    """A model's schema and what it was trained on, without reading its weights."""
+    folder = _existing_folder(path)
+    return _schema(folder), _record(folder)
+
+
+def load(path: str | Path, *, bfloat16: bool = False) -> Model:
+    """Loads a run, the `model` folder inside one, or a ready-made or shared model by its name."""
+    folder = _existing_folder(path)
     config = read_versioned(folder / CONFIG, Config, FORMAT_VERSION)
+    if bfloat16 and config.export:
+        raise UserError(f"{path} is an export, which runs in {config.export.precision}. Do not ask for bfloat16.")
     parts = config.tracker, config.architecture, load_tokenizer(config.base or str(folder))
     graph = config.export and read_graph(folder, config.export.sha256)
     tracker = ExportedOnePass(*parts, graph) if graph else trackers.build(*parts)  # type: ignore[arg-type]
@@ -123,6 +136,8 @@ def load(path: str | Path) -> Model:
     if config.base:
         weights = restored(weights, _backbone(config.base, tracker))
     tracker.network_def.check(weights, str(folder / WEIGHTS))
+    if bfloat16:
+        weights |= {name: x.astype("bfloat16") for name, x in weights.items() if re.fullmatch(tracker.matrices, name)}
     return Model(tracker, tracker.network_def.to_device(weights), _schema(folder), _record(folder))
 
 

@@ -84,6 +84,7 @@ class Options(Struct, frozen=True, kw_only=True, tag_field="kind", forbid_unknow
 class Tracker(Protocol):
     """A tracker's features, loss and decoding. The pretrained part of its network must be named `backbone`."""
 
+    matrices: ClassVar[str] = r"backbone\..*\.kernel"  # the weights that tracking in bfloat16 rounds
     streams: ClassVar[tuple[str, ...]]  # stream names of its examples; the first sets the row length
     reads_schema: bool  # otherwise it knows only the slots that it was trained on
     remembers_offers: ClassVar[bool] = True  # whether its states record the system's offers

@@ -28,6 +28,7 @@ class Seq2Seq(Tracker):
     """The seq2seq tracker. If a dialogue is too long, its oldest turns are dropped but their state is kept."""
 
     streams: ClassVar[tuple[str, ...]] = ("inputs", "targets")
+    matrices = r"backbone\.(.*\.kernel|embedding)"  # the embedding may also be the output layer
     remembers_offers = False
 
     def __init__(self, options: Seq2SeqOptions, architecture: EncoderDecoderConfig, tokenizer: Tokenizer) -> None:
