@@ -71,6 +71,14 @@ def test_unbound_options_are_those_of_the_initial_model(initial, tmp_path):
     assert not configure([recipes.find("golomb_paper_sgd"), files[1]], {})[0].tracker.hints
 
 
+def test_an_initial_model_keeps_the_weights_that_other_options_leave_in_shape(cli, initial, tmp_path):
+    train = ["train", "onepass_small_sample", "--init", initial, "--data", STORED / "corpus", "--out", tmp_path / "run"]
+    cli(*train, "--gin.TRAIN_STEPS=1", "--gin.LEARNING_RATE=1e-9", "--gin.OnePassOptions.descriptions='sentences'")
+    before, after = dst_jax.load(initial).weights, dst_jax.load(tmp_path / "run").weights
+    assert before["input_facts"].shape != after["input_facts"].shape
+    np.testing.assert_allclose(before["slot_hidden.kernel"], after["slot_hidden.kernel"], atol=1e-6)
+
+
 def test_a_pretrained_model_passes_on_no_options(tmp_path):
     folder = shutil.copytree(STORED / "seq2seq" / "model", tmp_path / "model")
     recipe = [recipes.find("seq2seq_paper")], {"INIT": repr(str(folder)), "DATA": "sample"}

@@ -165,13 +165,14 @@ def initial_record(init: str, *, pretrained: bool = True) -> Provenance:
 def starting_point(options: Options, init: str, architecture: NetworkConfig | None = None) -> tuple[Tracker, Weights]:
     """A tracker, and the weights that a trained model or a Hugging Face one gives it.
 
-    With an `architecture`, a Hugging Face model gives only its tokenizer.
+    A head that other `options` reshape starts afresh. With an `architecture`, Hugging Face gives only a tokenizer.
     """
     if model_folder(init):
         model = load_original(init)
-        alike = type(model.tracker.options) is type(options)
-        given = {name: weight for name, weight in model.weights.items() if alike or name.startswith("backbone.")}
-        return trackers.build(options, model.tracker.architecture, model.tracker.tokenizer), given
+        tracker = trackers.build(options, model.tracker.architecture, model.tracker.tokenizer)
+        kept = "" if type(model.tracker.options) is type(options) else "backbone."
+        shapes = {name: shape for name, shape in tracker.network_def.shapes.items() if name.startswith(kept)}
+        return tracker, {name: weight for name, weight in model.weights.items() if shapes.get(name) == weight.shape}
     source = str(local(init)) if is_remote(init) else init
     tracker = trackers.build(options, architecture or load_architecture(source), load_tokenizer(source))
     if architecture:
