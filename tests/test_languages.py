@@ -19,7 +19,8 @@ def test_german_woz_is_the_english_one_turn_for_turn(corpora):
     assert sum(len(dialogue.user_turns) for dialogue in german.dialogues) == 830
     for ours, theirs in names.items():
         slot, original = german.schema["restaurant"].slot(ours), english.schema["restaurant"].slot(theirs)
-        assert (slot.description, slot.is_categorical) == (original.description, original.is_categorical)
+        assert slot.description == original.description
+        assert slot.is_categorical  # the food too, as a user says "deutsches Essen" for the label "deutsch"
         assert indifferent(german, ours) == indifferent(english, theirs) > 0
 
 

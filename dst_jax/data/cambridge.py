@@ -19,7 +19,8 @@ DESCRIPTIONS = {
     "postcode": "Postcode of the restaurant",
     "signature": "Signature dish of the restaurant",
 }
-CATEGORICAL = {"area", "price range", "pricerange"}
+# The German and Italian food is among these because it is inflected in the text, so that its label is seldom a span.
+CATEGORICAL = {"area", "price range", "pricerange", "gegend", "preisklasse", "essen", "prezzo", "cibo"}
 IN_ENGLISH = {  # the slots of the German and Italian WOZ
     **dict.fromkeys(("essen", "cibo"), "food"),
     **dict.fromkeys(("preisklasse", "prezzo"), "price range"),
@@ -40,9 +41,7 @@ def restaurant(path: Path) -> Service:
     values = {name: listed for name, listed in ontology.informable.items() if name != "request"}
     names = {name: IN_ENGLISH.get(name, name) for name in (*values, *ontology.requestable)}
     slots = (
-        Slot(
-            name, DESCRIPTIONS.get(english, ""), english in CATEGORICAL and bool(values.get(name)), values.get(name, ())
-        )
+        Slot(name, DESCRIPTIONS.get(english, ""), name in CATEGORICAL and bool(values.get(name)), values.get(name, ()))
         for name, english in names.items()
     )
     return Service("restaurant", tuple(slots), "Find a restaurant in Cambridge")
