@@ -19,6 +19,7 @@ import seqio
 
 from dst_jax import pretraining, tasks, trackers
 from dst_jax.networks.pretrained import load_architecture, load_tokenizer
+from dst_jax.runtime import process
 from dst_jax.trackers.golomb import GolombOptions
 from dst_jax.trackers.onepass import OnePassOptions
 from dst_jax.trackers.seq2seq import Seq2SeqOptions
@@ -32,8 +33,8 @@ FIRST_ANSWER = "import dst_jax, sys; dst_jax.load(sys.argv[1]).session().update(
 
 
 def command(*arguments: Any) -> dict[str, float]:
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
+    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL) as child:
+        _, status, usage = os.wait4(child.pid, 0)
     assert status == 0, arguments
     return {"seconds": round(usage.ru_utime + usage.ru_stime, 2)}
 
@@ -107,6 +108,7 @@ def packed(options: Any, init: str, source: Any) -> list[int]:
 
 
 def pipelines() -> Iterator[tuple[str, Any]]:
+    process.configure()  # as `dst-jax train` does
     sgd, multiwoz = Data(str(DATA / "sgd")), Data(str(DATA / "multiwoz21-normalised"))
     yield "onepass, SGD", packed(OnePassOptions(), BERT, sgd)
     yield "onepass sentences, written", packed(OnePassOptions(descriptions="sentences"), T5, Data("written"))
