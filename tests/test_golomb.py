@@ -92,6 +92,14 @@ def test_spans_are_cut_from_the_original_text(value):
     assert question.value(question.answer(Frame(), (value.lower(),))) == value
 
 
+def test_a_result_only_slot_can_be_requested_but_not_set():
+    search = Intent("Find", required_slots=("size",), result_slots=("size", "city"))
+    history = last_history("a big one, in Oslo?", service=replace(SHOP, intents=(search,)))
+    questions, gold = tracker().read(history), Frame({"city": ("Oslo",), "size": ("big",)}, "Find", ("city",))
+    answers = [question.answer(gold, gold.slot_values[question.slot.name]) for question in questions]
+    assert next_state(history, questions, answers)["Shop"] == Frame({"size": ("big",)}, "Find", ("city",))
+
+
 def test_a_value_out_of_reach_is_skipped_and_counted():
     fresh = tiny_tracker(GolombOptions())
     gold = state(Shop={"city": "Oslo", "size": "big"})

@@ -19,7 +19,7 @@ def next_state(history: History, questions: Sequence[Question], answers: Sequenc
         frame, slot = frames[question.service.name], question.slot.name
         frame.active_intent = question.service.intents[answer.intent - 1].name if answer.intent else NO_INTENT
         frame.requested_slots += (slot,) * answer.requested
-        if value := question.value(answer):
+        if (value := question.value(answer)) and question.service.is_settable(slot):
             frame.slot_values[slot] = (value,)
     state.update({name: frame for name, frame in frames.items() if name in state or frame != Frame()})
     return state
